@@ -1,0 +1,22 @@
+"""The built-in decision sets. They register exactly as any other package's would."""
+
+from polyhedge.hooks import Kinds, hookimpl
+
+
+@hookimpl
+def polyhedge_decision_sets() -> Kinds:
+    return {
+        "balanced_cuts": "polyhedge_sets.cuts:BalancedCuts",
+        "constraints": "polyhedge_sets.constraints:Constraints",
+        "cp_sat": "polyhedge_sets.constraints:CpSatSet",
+        "experts": "polyhedge_sets.experts:Experts",
+        "hamiltonian_cycles": "polyhedge_sets.cycles:HamiltonianCycles",
+        "m_sets": "polyhedge_sets.m_sets:MSets",
+        "matchings": "polyhedge_sets.matchings:Matchings",
+        "members": "polyhedge_sets.members:Members",
+        "parallel_games": "polyhedge_sets.parallel_games:ParallelGames",
+        "paths": "polyhedge_sets.paths:Paths",
+        "product": "polyhedge_sets.product:Product",
+        "spanning_trees": "polyhedge_sets.trees:SpanningTrees",
+        "stars": "polyhedge_sets.stars:Stars",
+    }

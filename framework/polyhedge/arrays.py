@@ -1,0 +1,43 @@
+"""Array types, and the decorator for compiled kernels."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile `function` with numba on its first call, and cache the result on disk.
+
+    numba does not notice an edit to a callee in another file, so kernels that call each other
+    share a module. Each new combination of dtypes and layouts compiles again: pass C-contiguous,
+    writable float64 and int64 arrays.
+    """
+    import numba
+
+    return cast(Kernel, numba.njit(cache=True, error_model="numpy")(function))
+
+
+def row_dots(left: Floats, right: Floats) -> Floats:
+    """Dot products along the last axis. Unlike `@`, a row's result ignores the other rows."""
+    return cast(Floats, np.vecdot(left, right))
+
+
+def one_hot(indices: Ints, width: int) -> Floats:
+    """A (runs, width) array with a single 1 in each row."""
+    rows = np.zeros((len(indices), width))
+    rows[np.arange(len(indices)), indices] = 1.0
+    return rows
+
+
+def draw_indices(weights: Floats, uniforms: Floats) -> Ints:
+    """For each row, an index drawn in proportion to `weights` from that row's one uniform."""
+    running = np.cumsum(weights, axis=1)
+    return cast(Ints, (running > uniforms.reshape(-1, 1) * running[:, -1:]).argmax(axis=1))

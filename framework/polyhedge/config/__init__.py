@@ -1,0 +1,1 @@
+"""From plain config values to components, and back."""

@@ -1,0 +1,172 @@
+"""Strict reading of plain values into typed ones, with every fault listed by its key.
+
+Nothing is coerced: "false" is no flag and 2.9 is no count. A parameter may be annotated with
+bool, int, float, str, a Literal, a tuple, list or mapping, a union, an attrs class, a plugin base
+class (given by `kind`), `Any`, or a class with `from_config(value, context)` and `to_config()`.
+"""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import attrs
+import numpy as np
+
+from polyhedge.catalogue import role_of
+from polyhedge.config.context import Context
+from polyhedge.errors import ConfigError, InputError, PolyhedgeError, suggestion
+from polyhedge.parameters import Field, fields_of
+
+_SCALARS: dict[Any, tuple[tuple[type, ...], str]] = {
+    bool: ((bool, np.bool_), "true or false"),
+    int: ((numbers.Integral,), "a whole number"),
+    float: ((numbers.Real,), "a number"),
+    str: ((str,), "text"),
+}
+
+
+def gather(steps: Iterable[tuple[str, Callable[[], Any]]]) -> list[Any]:
+    """Run every (key, step); return their results, or raise all their faults under those keys."""
+    results, faults = [], []
+    for key, step in steps:
+        try:
+            results.append(step())
+        except ConfigError as error:
+            for inner, cause in error.faults:
+                dot = "." if key and inner and not inner.startswith("[") else ""
+                faults.append((f"{key}{dot}{inner}", cause))
+        except PolyhedgeError as error:
+            faults.append((key, str(error)))
+    if faults:
+        raise ConfigError(faults)
+    return results
+
+
+def build(annotation: Any, value: object, context: Context | None = None) -> Any:
+    """Read `value` as an instance of `annotation`, or raise a `PolyhedgeError`."""
+    context = context or Context()
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if annotation is Any:
+        return value
+    if origin in (Union, UnionType):
+        fitting = [option for option in arguments if _fits(option, value)]
+        if not fitting:
+            raise _mismatch(annotation, value)
+        for option in fitting[:-1]:
+            try:
+                return build(option, value, context)
+            except PolyhedgeError:
+                continue
+        return build(fitting[-1], value, context)
+    if not _fits(annotation, value):
+        raise _mismatch(annotation, value)
+    if origin in _SCALARS:
+        plain = origin(value)
+        if origin is float and not math.isfinite(plain):
+            raise InputError(f"must be finite, not {plain}")
+        return plain
+    if origin in (tuple, list, Sequence):
+        return _sequence(origin, arguments, value, context)
+    if origin in (dict, Mapping) and isinstance(value, Mapping):
+        kind = arguments[1] if arguments else Any
+        steps = ((str(key), partial(build, kind, item, context)) for key, item in value.items())
+        return dict(zip(value, gather(steps), strict=True))
+    if origin is Literal or isinstance(value, origin):
+        return value
+    if hasattr(origin, "from_config"):
+        return origin.from_config(value, context)
+    table = {"kind": value} if isinstance(value, str) else dict(value)  # type: ignore[call-overload]
+    role = role_of(origin)
+    return _instance(_chosen(role, table, context) if role else origin, table, context)
+
+
+def _fits(annotation: Any, value: object) -> bool:
+    """Whether `value` has the outward form of `annotation`."""
+    origin = get_origin(annotation) or annotation
+    if origin is Literal:
+        return any(type(value) is type(c) and value == c for c in get_args(annotation))
+    if origin in _SCALARS:
+        flag = isinstance(value, bool | np.bool_)
+        return isinstance(value, _SCALARS[origin][0]) and flag == (origin is bool)
+    if origin in (tuple, list, Sequence):
+        return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
+    if origin in (dict, Mapping):
+        return isinstance(value, Mapping)
+    if origin is Any or isinstance(value, origin):
+        return True
+    if hasattr(origin, "from_config"):
+        return value is not None
+    if role_of(origin):
+        return isinstance(value, str | Mapping)
+    return attrs.has(origin) and isinstance(value, Mapping)
+
+
+def type_phrase(annotation: Any) -> str:
+    """What a value of this type looks like, in words."""
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in (Union, UnionType):
+        return " or ".join(dict.fromkeys(type_phrase(a) for a in arguments if a is not NoneType))
+    if origin is Literal:
+        return " or ".join(f'"{c}"' if isinstance(c, str) else str(c) for c in arguments)
+    if origin in _SCALARS:
+        return _SCALARS[origin][1]
+    if origin in (tuple, list, Sequence):
+        return "a list"
+    if origin is Any:
+        return "any value"
+    if role_of(origin):
+        return "a kind, or a table with a kind"
+    return str(getattr(origin, "config_phrase", "a table"))
+
+
+def _mismatch(annotation: Any, value: object) -> InputError:
+    shown = f"the text {value!r}" if isinstance(value, str) else repr(value)
+    return InputError(f"must be {type_phrase(annotation)}, not {shown[:80]}")
+
+
+def _sequence(origin: Any, arguments: tuple[Any, ...], value: Any, context: Context) -> Any:
+    items = np.asarray(value).tolist() if hasattr(value, "ndim") else list(value)
+    if origin is tuple and arguments and arguments[-1] is not Ellipsis:
+        if len(items) != len(arguments):
+            raise InputError(f"must have {len(arguments)} items, not {len(items)}")
+    else:
+        arguments = (arguments[0] if arguments else Any,) * len(items)
+    built = gather(
+        (f"[{index}]", partial(build, kind, item, context))
+        for index, (kind, item) in enumerate(zip(arguments, items, strict=True))
+    )
+    return built if origin is list else tuple(built)
+
+
+def _chosen(role: str, table: dict[Any, Any], context: Context) -> type:
+    """The class that `table` names; its `kind` is taken out."""
+
+    def load() -> type:
+        if "kind" not in table:
+            raise InputError(f"is required; {suggestion('', context.catalogue.kinds(role))}")
+        return context.catalogue.entry(role, build(str, table.pop("kind"), context)).load()
+
+    cls: type = gather([("kind", load)])[0]
+    return cls
+
+
+def _instance(cls: type, table: Mapping[Any, Any], context: Context) -> Any:
+    fields = {field.name: field for field in fields_of(cls)}
+
+    def read(key: str) -> Any:
+        field: Field | None = fields.get(key)
+        if field is None:
+            raise InputError(f"unknown key; {suggestion(key, fields)}")
+        if key not in table:
+            raise InputError("is required")
+        value = build(field.type, table[key], context)
+        if fault := field.parameter.fault(value):
+            raise InputError(fault)
+        return value
+
+    keys = [*table, *(name for name in fields if fields[name].required and name not in table)]
+    values = gather((str(key), partial(read, key)) for key in keys)
+    return cls(**dict(zip(keys, values, strict=True)))

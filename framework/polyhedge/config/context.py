@@ -1,0 +1,26 @@
+"""Where a config value is being read."""
+
+import os
+import re
+from pathlib import Path
+
+import attrs
+
+from polyhedge.catalogue import Catalogue, default_catalogue
+from polyhedge.errors import InputError
+
+
+@attrs.frozen
+class Context:
+    """The folder that relative paths start from, and the catalogue that names kinds."""
+
+    folder: Path = attrs.field(factory=Path)
+    catalogue: Catalogue = attrs.field(factory=default_catalogue)
+
+    def path(self, text: str | os.PathLike[str]) -> Path:
+        """`text` with `~` and `$VARIABLES` expanded, relative to the config's folder."""
+        path = self.folder / os.path.expanduser(os.path.expandvars(text))
+        for name in re.findall(r"\$\{?([A-Za-z_]\w*)", os.fspath(text)):
+            if name not in os.environ and not path.exists():
+                raise InputError(f"{text} uses the environment variable {name}, which is not set")
+        return path.absolute()

@@ -1,0 +1,93 @@
+"""A parameter that names files."""
+
+import base64
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import attrs
+
+from polyhedge.config.context import Context
+from polyhedge.errors import InputError, suggestion
+
+MOST_BYTES = 2**31
+"""No single file larger than this is read."""
+
+
+@attrs.frozen(eq=False)
+class InputFile:
+    """A file on disk, or its content carried inline in a learner file."""
+
+    config_phrase: ClassVar[str] = "a file name"
+
+    path: Path
+    inline: bytes | None = attrs.field(default=None, repr=False)
+
+    @classmethod
+    def from_config(cls, value: Any, context: Context) -> "InputFile":
+        if isinstance(value, Mapping) and set(value) == {"name", "base64"}:
+            return cls(Path(value["name"]), base64.b64decode(value["base64"]))
+        path = _path(value, context)
+        if not path.is_file():
+            cause = "is a folder" if path.is_dir() else "does not exist"
+            near = suggestion(path.name, (other.name for other in path.parent.glob("*")))
+            raise InputError(f"{path} {cause}" + (f"; {near}" if near.endswith("?") else ""))
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MOST_BYTES >> 30} GiB")
+        return cls(path)
+
+    def to_config(self) -> dict[str, str]:
+        return {"name": self.path.name, "base64": base64.b64encode(self.read_bytes()).decode()}
+
+    def read_bytes(self) -> bytes:
+        try:
+            return self.path.read_bytes() if self.inline is None else self.inline
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+
+    def digest(self) -> str:
+        """Identifies the content, wherever the file lies."""
+        return hashlib.sha256(self.read_bytes()).hexdigest()
+
+
+@attrs.frozen(eq=False)
+class InputFiles:
+    """One file, a glob or a list of either. A glob's matches come in natural order: 2, 9, 10."""
+
+    config_phrase: ClassVar[str] = "a file name, a glob or a list of them"
+
+    files: tuple[InputFile, ...]
+
+    @classmethod
+    def from_config(cls, value: Any, context: Context) -> "InputFiles":
+        names = value if isinstance(value, list | tuple) else [value]
+        if not names:
+            raise InputError("names no file")
+        matches = (match for name in names for match in _matches(name, context))
+        return cls(tuple(InputFile.from_config(match, context) for match in matches))
+
+    def to_config(self) -> list[InputFile]:
+        return list(self.files)
+
+    def __iter__(self) -> Iterator[InputFile]:
+        return iter(self.files)
+
+
+def _path(value: object, context: Context) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"must be a file name, not {value!r}")
+    return context.path(value)
+
+
+def _matches(name: object, context: Context) -> list[Any]:
+    if isinstance(name, Mapping) or _path(name, context).exists() or not glob.has_magic(str(name)):
+        return [name]
+    literal = attrs.evolve(context, folder=Path(glob.escape(str(context.folder.absolute()))))
+    found = glob.glob(str(_path(name, literal)), recursive=True)
+    if not found:
+        raise InputError(f"no file matches {_path(name, context)}")
+    return sorted(found, key=lambda text: re.sub(r"\d+", lambda m: m[0].zfill(20), text))

@@ -1,0 +1,117 @@
+"""The one check of whether a strategy can play a problem."""
+
+from typing import Any
+
+import attrs
+
+from polyhedge.catalogue import Catalogue, default_catalogue
+from polyhedge.errors import PolyhedgeError, UnsupportedError, listing
+from polyhedge.game.scaling import on_scale
+from polyhedge.parameters import fields_of
+from polyhedge.protocols.feedback import Feedback, Reveals
+from polyhedge.protocols.strategy import Needs, Setting, Strategy
+from polyhedge.sets.base import DecisionSet
+from polyhedge.sets.capability import Capability
+
+_REDUCES_TO = {
+    Reveals.FULL: (Reveals.SEMI_BANDIT, Reveals.BANDIT),
+    Reveals.SEMI_BANDIT: (Reveals.BANDIT,),
+}
+
+
+@attrs.frozen(eq=False)
+class Plan:
+    """A strategy found fit for a problem: the one that really plays, and what it is told."""
+
+    strategy: Strategy[Any]
+    setting: Setting
+    needs: Needs
+    notes: tuple[str, ...]
+
+
+def raw_setting(
+    decision_set: DecisionSet,
+    feedback: Feedback,
+    horizon: int | None = None,
+    loss_range: tuple[float, float] | None = None,
+    signed: bool = False,
+) -> Setting:
+    """A problem as it stands before any strategy's needs: the user's units and feedback."""
+    signed = signed if loss_range is None else loss_range[0] < 0
+    return Setting(decision_set, feedback.reveals, feedback, horizon, loss_range, signed)
+
+
+def _reaches(raw: Setting, wanted: Reveals) -> bool:
+    if wanted in (raw.feedback, Reveals.NOTHING, *_REDUCES_TO.get(raw.feedback, ())):
+        return True
+    # With one item played, the total is that item's reading.
+    is_reading = raw.feedback is Reveals.BANDIT and wanted is Reveals.SEMI_BANDIT
+    return is_reading and raw.decision_set.has(Capability.SINGLE_CHOICE)
+
+
+def fit(strategy: Strategy[Any], raw: Setting) -> Plan:
+    """Plan `strategy` on a problem, or raise `UnsupportedError` with every mismatch."""
+    needs = strategy.needs()
+    reasons = []
+    feedback = next((kind for kind in needs.feedback if _reaches(raw, kind)), None)
+    if feedback is None:
+        reasons.append(f"needs {' or '.join(needs.feedback)} feedback, not {raw.feedback}")
+    for capability in needs.capabilities:
+        if (reason := raw.decision_set.lacks(capability)) is not None:
+            reasons.append(f"needs {capability.phrase}, which the set lacks: {reason}")
+    try:
+        setting = on_scale(raw, needs.scale)
+    except UnsupportedError as error:
+        reasons.append(str(error))
+    if reasons or feedback is None:
+        raise UnsupportedError("; ".join(reasons))
+    setting = attrs.evolve(setting, feedback=feedback)
+    resolved = strategy.resolve(setting)
+    notes = tuple(filter(None, [strategy.explain(setting)]))
+    if resolved is strategy:
+        return Plan(strategy, setting, needs, notes)
+    inner = fit(resolved, raw)
+    return attrs.evolve(inner, notes=tuple(dict.fromkeys((*notes, *inner.notes))))
+
+
+def default_strategies(catalogue: Catalogue | None = None) -> dict[str, Strategy[Any]]:
+    """Every registered strategy that loads and needs no parameters."""
+    found = {}
+    for name, cls in (catalogue or default_catalogue()).working("strategy").items():
+        if not any(field.required for field in fields_of(cls)):
+            try:
+                found[name] = cls()
+            except PolyhedgeError:
+                continue
+    return found
+
+
+def working_strategies(raw: Setting, catalogue: Catalogue | None = None) -> list[str]:
+    """The kinds that can play this problem on their defaults."""
+    names = []
+    for name, strategy in default_strategies(catalogue).items():
+        try:
+            fit(strategy, raw)
+        except Exception:  # somebody else's broken plugin must not hide the advice
+            continue
+        names.append(name)
+    return names
+
+
+def strategies_for_set(decision_set: DecisionSet) -> list[str]:
+    """The kinds whose declared needs this set meets, under some feedback."""
+    return [
+        name
+        for name, strategy in default_strategies().items()
+        if Reveals.SIGNAL not in strategy.needs().feedback
+        and all(map(decision_set.has, strategy.needs().capabilities))
+    ]
+
+
+def plan(strategy: Strategy[Any], raw: Setting, catalogue: Catalogue | None = None) -> Plan:
+    """`fit`, with a refusal that also names what would work."""
+    try:
+        return fit(strategy, raw)
+    except UnsupportedError as error:
+        others = listing(working_strategies(raw, catalogue), 40) or "none"
+        raise UnsupportedError(f"{error}. Strategies that work here: {others}") from None

@@ -1,0 +1,84 @@
+"""A planned strategy in play. The game loop and the live learner both go through this."""
+
+from typing import Any
+
+import numpy as np
+
+from polyhedge.arrays import Floats, row_dots
+from polyhedge.game.absent import Baseline
+from polyhedge.game.compatibility import Plan
+from polyhedge.protocols.feedback import Observation, Reveals
+from polyhedge.protocols.strategy import Proposal, Turn
+from polyhedge.randomness import Draws
+from polyhedge.sets.base import DecisionSet
+
+
+def reduce(observation: Observation, actions: Floats, have: Reveals, want: Reveals) -> Observation:
+    """Turn feedback into the poorer form `want`. A total with a part missing is absent."""
+    values, seen = observation.values, observation.seen
+    if have is Reveals.BANDIT:  # one item was played, so the total is its reading
+        return Observation(actions * values[:, None], actions * seen[:, None])
+    if want is Reveals.SEMI_BANDIT:
+        return Observation(values * actions, seen * actions)
+    whole = (row_dots(seen, actions) == actions.sum(axis=1)).astype(np.float64)
+    return Observation(row_dots(values, actions) * whole, whole)
+
+
+class Player:
+    """Holds a strategy's state, and gives it feedback in the form and on the scale it asked for.
+
+    `gaps` says that observations may differ from what their kind promises.
+    """
+
+    def __init__(self, plan: Plan, draws: Draws, gaps: bool = False) -> None:
+        self.plan = plan
+        self.draws = draws
+        self.rounds = 0
+        self.state: Any = plan.strategy.start(plan.setting, draws.runs)
+        self.baseline: Baseline | None = None
+        want = plan.setting.feedback
+        if gaps and not plan.needs.skips_absent and want not in (Reveals.SIGNAL, Reveals.NOTHING):
+            width = () if want is Reveals.BANDIT else (plan.setting.decision_set.dimension,)
+            self.baseline = Baseline(*np.zeros((2, draws.runs, *width)))
+
+    def propose(self, choices: DecisionSet | None = None) -> Proposal:
+        """The next decision of every run, from `choices` if the set is restricted."""
+        setting = self.plan.setting
+        turn = Turn(self.rounds + 1, self.draws, choices or setting.decision_set)
+        proposal = self.plan.strategy.propose(setting, self.state, turn)
+        self.rounds += 1
+        return proposal
+
+    def learn(self, proposal: Proposal, observation: Observation, complete: bool = False) -> None:
+        """Take the feedback model's observation, in the user's units. `complete` rules out gaps."""
+        setting = self.plan.setting
+        if setting.feedback is Reveals.NOTHING:
+            return
+        observation = self._converted(observation, proposal.actions)
+        if self.baseline is not None:
+            self.baseline.add(observation)
+            if not complete:
+                observation = self._completed(self.baseline, observation, proposal.actions)
+        self.plan.strategy.update(setting, self.state, proposal, observation)
+
+    def _converted(self, observation: Observation, actions: Floats) -> Observation:
+        setting = self.plan.setting
+        have, want = setting.model.reveals, setting.feedback
+        if have is not want:
+            observation = reduce(observation, actions, have, want)
+        if want is Reveals.SIGNAL or (setting.shift == 0 and setting.divisor == 1):
+            return observation
+        values, seen = observation.values, observation.seen
+        if setting.shift:
+            parts = seen * actions.sum(axis=1) if want is Reveals.BANDIT else seen
+            values = values - setting.shift * parts
+        return Observation(values / setting.divisor, seen)
+
+    def _completed(self, baseline: Baseline, seen: Observation, actions: Floats) -> Observation:
+        setting = self.plan.setting
+        bounded = setting.loss_range is not None and self.plan.needs.scale != "raw"
+        middle = sum(setting.loss_range or ()) / 2 if bounded else 0.0
+        if setting.feedback is Reveals.BANDIT:
+            return baseline.completed(seen, np.ones(len(actions)), middle * actions.sum(axis=1))
+        due = actions if setting.feedback is Reveals.SEMI_BANDIT else np.ones_like(actions)
+        return baseline.completed(seen, due, np.array(middle))

@@ -1,0 +1,141 @@
+"""Running totals of a batch of runs, and regret against the exact best fixed member."""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from polyhedge.arrays import Floats, Ints, kernel, row_dots
+from polyhedge.errors import PluginError
+from polyhedge.protocols.losses import History, Round
+from polyhedge.sets.base import DecisionSet
+
+CURVE_POINTS = 200
+
+
+@attrs.frozen(eq=False)
+class Record:
+    """What a batch of runs came to. Curves are cumulative, (runs, points), in the user's units."""
+
+    rounds: Ints
+    """The round at each point of the curves; the last is the horizon."""
+    loss: Floats
+    regret: Floats
+    pseudo_regret: Floats | None
+    switches: Floats
+    oracle_gap: Floats
+    """(runs,): how much larger the final regret may be, if the oracle stopped early."""
+    loss_totals: Floats
+    """(runs, d): each coordinate's total loss."""
+    play_counts: Floats
+    """(runs, d): how often each coordinate was played."""
+    measures: Mapping[str, Floats] = attrs.field(factory=dict)
+    seconds: float = 0.0
+    """Time in the loop, for the whole batch, leaving out the first round and its compilation."""
+
+
+def checkpoints(horizon: int) -> Ints:
+    """The rounds at which curves are sampled: evenly spread, so memory ignores the horizon."""
+    return np.unique(np.ceil(np.linspace(0, horizon, CURVE_POINTS + 1)[1:]).astype(np.int64))
+
+
+@kernel
+def _charge(actions: Floats, losses: Floats, paid: Floats, totals: Floats) -> None:
+    for row in range(len(losses)):
+        for index in range(losses.shape[1]):
+            totals[row, index] += losses[row, index]
+    for run in range(len(actions)):
+        mine = losses[run if len(losses) > 1 else 0]
+        cost = 0.0
+        for index in range(len(mine)):
+            if actions[run, index] != 0:
+                cost += mine[index]
+        paid[run] += cost
+
+
+@kernel
+def _follow(actions: Floats, last: Floats, counts: Floats, switches: Floats) -> None:
+    for run in range(len(actions)):
+        changed = 0
+        for index in range(actions.shape[1]):
+            action = actions[run, index]
+            changed += action != last[run, index]
+            counts[run, index] += action
+            last[run, index] = action
+        if changed:
+            switches[run] += 1
+
+
+class _Ledger:
+    """What the runs paid, and what each coordinate would have cost."""
+
+    def __init__(self, runs: int, first: Floats) -> None:
+        self.paid = np.zeros(runs)
+        self.totals = np.zeros(first.shape)
+        self.regrets: list[Floats] = []
+        self.gaps = np.zeros(runs)
+
+    def charge(self, actions: Floats, losses: Floats) -> None:
+        if losses.shape != self.totals.shape:
+            raise PluginError(f"the losses changed shape, {self.totals.shape} to {losses.shape}")
+        _charge(actions, losses, self.paid, self.totals)
+
+    def settle(self, decision_set: DecisionSet) -> None:
+        if not np.isfinite(self.totals).all():
+            raise PluginError("the total losses are not finite")
+        best, gaps = decision_set.certified_argmin(self.totals)
+        self.regrets.append(self.paid - row_dots(best, self.totals))
+        self.gaps[:] = gaps
+
+
+class Recorder:
+    """Keeps O(runs · d) numbers, however long the game."""
+
+    def __init__(self, decision_set: DecisionSet, history: History, first: Round) -> None:
+        runs, dimension = history.counts.shape
+        for values in (first.losses, first.means):
+            if values is not None and values.shape not in ((runs, dimension), (1, dimension)):
+                raise PluginError(f"the losses are shaped {values.shape}, not {(runs, dimension)}")
+        self._set = decision_set
+        self._history = history
+        self._realised = _Ledger(runs, first.losses)
+        self._expected = None if first.means is None else _Ledger(runs, first.means)
+        self._changes = np.zeros(runs)
+        self._started = False
+        self._rounds: list[int] = []
+        self._losses: list[Floats] = []
+        self._switches: list[Floats] = []
+
+    def record(self, actions: Floats, losses: Round) -> None:
+        history = self._history
+        if actions.shape != history.counts.shape:
+            raise PluginError(f"actions are shaped {actions.shape}, not {history.counts.shape}")
+        self._realised.charge(actions, losses.losses)
+        if self._expected is not None and losses.means is not None:
+            self._expected.charge(actions, losses.means)
+        if not self._started:  # the first decision is no switch
+            history.last_actions[:] = actions
+            self._started = True
+        _follow(actions, history.last_actions, history.counts, self._changes)
+
+    def checkpoint(self, number: int) -> None:
+        for ledger in filter(None, (self._realised, self._expected)):
+            ledger.settle(self._set)
+        self._rounds.append(number)
+        self._losses.append(self._realised.paid.copy())
+        self._switches.append(self._changes.copy())
+
+    def result(self, measures: Mapping[str, Floats], seconds: float) -> Record:
+        counts = self._history.counts
+        return Record(
+            rounds=np.array(self._rounds),
+            loss=np.column_stack(self._losses),
+            regret=np.column_stack(self._realised.regrets),
+            pseudo_regret=np.column_stack(self._expected.regrets) if self._expected else None,
+            switches=np.column_stack(self._switches),
+            oracle_gap=self._realised.gaps,
+            loss_totals=np.broadcast_to(self._realised.totals, counts.shape).copy(),
+            play_counts=counts,
+            measures=measures,
+            seconds=seconds,
+        )

@@ -1,0 +1,1 @@
+"""The contracts of strategies, feedback models, loss sources and measures."""

@@ -1,0 +1,81 @@
+"""Where the losses of a simulated or replayed game come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from enum import IntEnum
+from typing import Any
+
+import attrs
+
+from polyhedge.arrays import Floats, Ints
+from polyhedge.parameters import Component
+from polyhedge.protocols.feedback import Feedback
+from polyhedge.randomness import Draws
+from polyhedge.sets.base import DecisionSet
+
+
+class Opponent(IntEnum):
+    """How hostile losses are. A bound that holds against one holds against those before it."""
+
+    STOCHASTIC = 0
+    """Drawn independently each round from one law."""
+    OBLIVIOUS = 1
+    """Any sequence that ignores the learner's play."""
+    ADAPTIVE = 2
+    """May depend on past play."""
+
+
+@attrs.define(eq=False)
+class Round:
+    """One round's losses, in the user's units. Nobody writes to these arrays.
+
+    `losses` and `means` are float64, (runs, d), or (1, d) if all runs share them; the shape is the
+    same in every round. `means` is the expectation of `losses` where the source knows it.
+    `outcomes`, (runs,), is the column that was drawn in a game given by matrices.
+    """
+
+    losses: Floats
+    means: Floats | None = None
+    outcomes: Ints | None = None
+
+
+@attrs.define(eq=False)
+class History:
+    """Past play, kept current by the game loop. Only an adaptive source may look at it."""
+
+    last_actions: Floats
+    """(runs, d); zeros before round one."""
+    counts: Floats
+    """(runs, d): how often each coordinate has been played."""
+
+
+@attrs.frozen(eq=False)
+class Losses:
+    """A loss source fitted to one problem. It must survive pickling, to reach a worker."""
+
+    rounds: Callable[[Draws, History], Iterator[Round]]
+    """Yields round 1, 2, ... for the runs of `draws`; the loop stops asking at the horizon."""
+    loss_range: tuple[float, float] | None
+    """Bounds every coordinate of every round; None for unbounded losses."""
+    opponent: Opponent = Opponent.OBLIVIOUS
+    length: int | None = None
+    """How many rounds there are, if they run out."""
+    nonnegative: bool = False
+    """Promises that unbounded losses are never below zero."""
+    notes: Mapping[str, Any] = attrs.field(factory=dict)
+    """Facts for `describe` and the results, as JSON values, such as how many cells were filled."""
+    extremes: tuple[float, float] | None = attrs.field(
+        default=attrs.Factory(lambda self: self.loss_range, takes_self=True)
+    )
+    """The least and greatest value that can occur, if tighter than `loss_range`."""
+
+
+class LossSource(Component, ABC):
+    """The parameters of a source of losses."""
+
+    @abstractmethod
+    def bind(self, decision_set: DecisionSet, feedback: Feedback, horizon: int | None) -> Losses:
+        """Fit the source to a problem, or raise `InputError`. Files are read here, once.
+
+        `horizon` is None if the config leaves it to the source's length.
+        """

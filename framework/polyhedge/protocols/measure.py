@@ -1,0 +1,37 @@
+"""Figures beyond regret, loss and switches, which the recorder always keeps."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+from polyhedge.arrays import Floats
+from polyhedge.parameters import Component
+from polyhedge.protocols.feedback import Feedback
+from polyhedge.protocols.losses import Round
+from polyhedge.protocols.strategy import Proposal
+from polyhedge.sets.base import DecisionSet
+
+
+class Tally(Protocol):
+    """A measure's running state for one batch. Its size must not grow with the horizon."""
+
+    def record(self, losses: Round, proposal: Proposal) -> None:
+        """Take in one round."""
+
+    def result(self) -> dict[str, Floats]:
+        """Named totals in the losses' units, each shaped (runs,)."""
+
+
+class Measure(Component, ABC):
+    """Watches a game and reports figures of its own."""
+
+    @classmethod
+    def by_default(cls, decision_set: DecisionSet, feedback: Feedback) -> bool:
+        """Whether a problem that lists no measures gets this one."""
+        return False
+
+    def check(self, decision_set: DecisionSet, feedback: Feedback, horizon: int) -> None:
+        """Raise `UnsupportedError` if it cannot be computed on this problem."""
+
+    @abstractmethod
+    def start(self, decision_set: DecisionSet, feedback: Feedback, runs: int) -> Tally:
+        """A tally for a batch of `runs`."""

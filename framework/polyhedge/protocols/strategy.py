@@ -1,0 +1,152 @@
+"""A strategy: frozen parameters, explicit state, randomness passed in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+import attrs
+from numpy.typing import NDArray
+
+from polyhedge.arrays import Floats
+from polyhedge.errors import UnsupportedError
+from polyhedge.parameters import Component
+from polyhedge.protocols.feedback import Feedback, Observation, Reveals
+from polyhedge.protocols.losses import Opponent
+from polyhedge.randomness import Draws
+from polyhedge.sets.base import DecisionSet
+from polyhedge.sets.capability import Capability
+
+State = TypeVar("State")
+
+
+class Scale(StrEnum):
+    """The units in which a strategy wants its observations."""
+
+    RAW = "raw"
+    """The user's own. No range is needed."""
+    BOX = "box"
+    """Each coordinate in [0, 1]; or, if `Setting.signed`, in [a, a + 1] with -1 <= a < 0."""
+    UNIT = "unit"
+    """BOX divided by the largest member's size, so that every total lies in [-1, 1]."""
+
+
+@attrs.frozen
+class Needs:
+    """What a strategy asks of a problem. The compatibility check reads nothing else."""
+
+    feedback: tuple[Reveals, ...]
+    """What it can learn from, favourite first. Richer feedback is reduced to fit."""
+    capabilities: tuple[Capability, ...] = ()
+    scale: Scale = Scale.BOX
+    skips_absent: bool = False
+    """True if `update` heeds `Observation.seen`, and no reading does not act as a loss of zero.
+
+    Otherwise the core puts a running mean in the place of each absent reading.
+    """
+    avoids_unavailable: bool = False
+    """True if it picks from `Turn.choices` and stays sound when that is a restricted set."""
+
+
+@attrs.frozen(eq=False)
+class Setting:
+    """All that a strategy may know before round one."""
+
+    decision_set: DecisionSet
+    feedback: Reveals
+    """The form in which observations will reach `update`."""
+    model: Feedback
+    """The problem's feedback model, whose parameters are public."""
+    horizon: int | None = None
+    loss_range: tuple[float, float] | None = None
+    """Per coordinate, on the strategy's scale. On the RAW scale it is for `bound` alone."""
+    signed: bool = False
+    """True if losses on the strategy's scale may be negative."""
+    divisor: float = 1.0
+    shift: float = 0.0
+    """The strategy sees (loss - shift) / divisor; see `scaled`."""
+
+    def scaled(self, costs: Floats) -> Floats:
+        """Per-coordinate costs in the user's units, such as nominal ones, on this scale."""
+        return (costs - self.shift) / self.divisor
+
+
+@attrs.define(eq=False)
+class Turn:
+    """What is particular to one decision."""
+
+    number: int
+    """1 for the first decision."""
+    draws: Draws
+    choices: DecisionSet
+    """The set, less the members that use a coordinate unavailable this round."""
+
+
+@attrs.define(eq=False)
+class Proposal:
+    """A batch of decisions, with what is needed to learn from them however late."""
+
+    actions: Floats
+    """(runs, d), 0/1."""
+    marginals: Floats | None = None
+    """(runs, d): each coordinate's probability of being played, where that is known."""
+    memo: Mapping[str, NDArray[Any]] = attrs.field(factory=dict)
+    """Anything else `update` needs from this moment. No array here may alias the state."""
+
+
+@attrs.frozen(eq=False)
+class Bound:
+    """A guarantee on expected regret against the best fixed member, on the strategy's scale."""
+
+    values: Floats
+    """One for each number of rounds asked about."""
+    holds_against: Opponent
+    statement: str
+    """The formula, for people."""
+
+
+class Strategy(Component, ABC, Generic[State]):
+    """Chooses members of a set and learns from feedback, for a batch of runs in lock-step.
+
+    `State` is a mutable attrs class whose fields are arrays, numbers or other such classes. It
+    holds everything that changes, so the core can save and restore it; its field names are part
+    of the learner file format. A run's decisions must not depend on the other runs in its batch.
+    """
+
+    @abstractmethod
+    def needs(self) -> Needs:
+        """What this strategy requires of the set and the feedback."""
+
+    def resolve(self, setting: Setting) -> "Strategy[Any]":
+        """The strategy that will really play; its needs are checked in turn.
+
+        Return another strategy to delegate to it, or raise `UnsupportedError` with the reason for
+        a mismatch that `needs` cannot express. Called once `needs` are met, before round one.
+        """
+        return self
+
+    @abstractmethod
+    def start(self, setting: Setting, runs: int) -> State:
+        """The state before round one."""
+
+    @abstractmethod
+    def propose(self, setting: Setting, state: State, turn: Turn) -> Proposal:
+        """Decide. Unless it is given full feedback, it leaves `state` as it is."""
+
+    @abstractmethod
+    def update(
+        self, setting: Setting, state: State, proposal: Proposal, observation: Observation
+    ) -> None:
+        """Learn, in place. Proposals may come back late and in any order."""
+
+    def warm_start(self, setting: Setting, state: State, readings: Observation) -> None:
+        """Learn from one row of per-coordinate readings that no decision of ours produced."""
+        raise UnsupportedError("this strategy cannot learn from readings it did not choose")
+
+    def bound(self, setting: Setting, rounds: Floats) -> Bound | None:
+        """The regret guarantee after each of `rounds`, if these parameters have one."""
+        return None
+
+    def explain(self, setting: Setting) -> str | None:
+        """A sentence for the results: what was chosen or tuned, or why learning will be slow."""
+        return None

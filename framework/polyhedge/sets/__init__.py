@@ -1,0 +1,1 @@
+"""The decision set contract, and everything the core derives from it."""

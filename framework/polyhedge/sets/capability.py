@@ -1,0 +1,44 @@
+"""What a set may be able to do beyond its linear oracle."""
+
+from enum import StrEnum
+
+
+class Capability(StrEnum):
+    """Claimed per instance, through `DecisionSet.lacks`."""
+
+    SIGNED_COSTS = "signed_costs"
+    """The oracle is right on negative costs too."""
+    ENUMERATION = "enumeration"
+    """All members can be listed."""
+    GIBBS_DRAWS = "gibbs_draws"
+    """Draws from q(v) ∝ exp(θ·v)."""
+    GIBBS_MARGINALS = "gibbs_marginals"
+    """That law's marginals and log partition function."""
+    SECOND_MOMENTS = "second_moments"
+    """That law's matrix E[V Vᵀ]."""
+    EXPLORATION = "exploration"
+    """A distribution μ that spans the set, with its matrix and λ_min."""
+    PROJECTION = "projection"
+    """Bregman projection onto the convex hull, and decomposition into members."""
+    FACETS = "facets"
+    """The convex hull as linear inequalities."""
+    SINGLE_CHOICE = "single_choice"
+    """The members are exactly the unit vectors: experts, or arms."""
+
+    @property
+    def phrase(self) -> str:
+        """Completes "needs ..."."""
+        return _PHRASES[self]
+
+
+_PHRASES = {
+    Capability.SIGNED_COSTS: "an oracle for negative costs",
+    Capability.ENUMERATION: "a list of all members",
+    Capability.GIBBS_DRAWS: "draws from the Gibbs law",
+    Capability.GIBBS_MARGINALS: "the Gibbs law's marginals and partition function",
+    Capability.SECOND_MOMENTS: "the Gibbs law's second moments",
+    Capability.EXPLORATION: "an exploration distribution",
+    Capability.PROJECTION: "projection onto the convex hull",
+    Capability.FACETS: "the facets of the convex hull",
+    Capability.SINGLE_CHOICE: "a set of single items, such as experts",
+}

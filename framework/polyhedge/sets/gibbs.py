@@ -1,0 +1,68 @@
+"""The Gibbs law q(v) ∝ exp(θ·v) over a set's members."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import attrs
+import numpy as np
+
+from polyhedge.arrays import Floats
+from polyhedge.errors import UnsupportedError
+
+
+class GibbsLaw(ABC):
+    """A batch of laws, one for each row of θ. Sets implement this."""
+
+    @property
+    @abstractmethod
+    def uniforms_needed(self) -> int:
+        """How many uniforms one draw takes. It depends on the set alone, never on θ.
+
+        A sampler that needs an unbounded number seeds a generator of its own from these.
+        """
+
+    @abstractmethod
+    def draw(self, uniforms: Floats) -> Floats:
+        """One member per run, (runs, d), as a function of `uniforms`, (runs, uniforms_needed)."""
+
+    def marginals(self) -> Floats:
+        """E[V], (runs, d)."""
+        raise UnsupportedError("this law gives draws only, and no marginals")
+
+    def second_moment(self) -> Floats:
+        """E[V Vᵀ], (runs, d, d)."""
+        raise UnsupportedError("this law gives no second moments")
+
+    @property
+    def log_partition(self) -> Floats:
+        """ln Σ_v exp(θ·v), (runs,)."""
+        raise UnsupportedError("this law gives draws only, and no partition function")
+
+
+@attrs.frozen(eq=False)
+class Gibbs:
+    """What `DecisionSet.gibbs` returns: results have a leading axis of runs only if θ had one."""
+
+    law: GibbsLaw
+    runs: int | None
+
+    def _shaped(self, batch: Floats) -> Any:
+        return batch[0] if self.runs is None else batch
+
+    def sample(self, rng: np.random.Generator) -> Any:
+        """A 0/1 array shaped like θ."""
+        rows = 1 if self.runs is None else self.runs
+        return self._shaped(self.law.draw(rng.random((rows, self.law.uniforms_needed))))
+
+    def marginals(self) -> Any:
+        """Each coordinate's probability, shaped like θ."""
+        return self._shaped(self.law.marginals())
+
+    def second_moment(self) -> Any:
+        """Each pair's probability: (d, d) or (runs, d, d)."""
+        return self._shaped(self.law.second_moment())
+
+    @property
+    def log_partition(self) -> Any:
+        """ln Σ_v exp(θ·v): a number, or one per run."""
+        return self._shaped(self.law.log_partition)

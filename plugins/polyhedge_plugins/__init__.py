@@ -1,0 +1,88 @@
+"""The built-in strategies, feedback models, loss sources and measures.
+
+They register exactly as any other package's would.
+"""
+
+from polyhedge.hooks import Kinds, hookimpl
+
+
+def _within(folder: str, **kinds: str) -> Kinds:
+    return {kind: f"{__name__}.{folder}.{target}" for kind, target in kinds.items()}
+
+
+@hookimpl
+def polyhedge_strategies() -> Kinds:
+    return _within(
+        "strategies",
+        ada_hedge="ada_hedge:AdaHedge",
+        auto="auto:Auto",
+        cbp="cbp:Cbp",
+        comb_ucb="comb_ucb:CombUcb",
+        comband="comband:ComBand",
+        escb="escb:Escb",
+        exp2="comband:Exp2",
+        exp3="exp3:Exp3",
+        exp3_ix="exp3:Exp3Ix",
+        fixed="baselines:Fixed",
+        fixed_share="fixed_share:FixedShare",
+        follow_the_leader="follow_the_leader:FollowTheLeader",
+        fpl="fpl:Fpl",
+        geometric_hedge="comband:GeometricHedge",
+        greedy="greedy:Greedy",
+        hedge="hedge:Hedge",
+        inf="inf:Inf",
+        internal_regret="internal_regret:InternalRegret",
+        lin_exp="mirror_descent:LinExp",
+        lin_poly="mirror_descent:LinPoly",
+        linear_thompson="linear_thompson:LinearThompson",
+        lugosi_mannor_stoltz="lugosi_mannor_stoltz:LugosiMannorStoltz",
+        piccolboni_schindelhauer="piccolboni_schindelhauer:PiccolboniSchindelhauer",
+        random_walk_fpl="random_walk_fpl:RandomWalkFpl",
+        scrible="scrible:Scrible",
+        thompson="thompson:Thompson",
+        tsallis_inf="inf:TsallisInf",
+        uniform="baselines:Uniform",
+    )
+
+
+@hookimpl
+def polyhedge_feedback() -> Kinds:
+    return _within(
+        "feedback",
+        bandit="linear:Bandit",
+        full="linear:Full",
+        semi_bandit="linear:SemiBandit",
+        signal_matrix="signal_matrix:SignalMatrix",
+    )
+
+
+@hookimpl
+def polyhedge_losses() -> Kinds:
+    return _within(
+        "losses",
+        adaptive="adaptive:Adaptive",
+        bernoulli="bernoulli:Bernoulli",
+        coin_flips="lower_bounds:CoinFlips",
+        drifting="changing:Drifting",
+        forecasts="forecasts:Forecasts",
+        gaussian="noisy:Gaussian",
+        heavy_tailed="noisy:HeavyTailed",
+        hidden_best="lower_bounds:HiddenBest",
+        leader_trap="lower_bounds:LeaderTrap",
+        nominal="noisy:Nominal",
+        outcomes="outcomes:Outcomes",
+        phases="bernoulli:Phases",
+        switching="changing:Switching",
+        table="table:Table",
+    )
+
+
+@hookimpl
+def polyhedge_measures() -> Kinds:
+    return _within(
+        "measures",
+        excess="excess:Excess",
+        internal_regret="internal_regret:InternalRegret",
+        per_round_best="per_round_best:PerRoundBest",
+        switching_regret="switching_regret:SwitchingRegret",
+    )

@@ -1,0 +1,1 @@
+"""Measures beyond regret against the best fixed member."""

@@ -1,0 +1,1 @@
+"""Strategies: a module per method, composed from the pieces in `parts`."""

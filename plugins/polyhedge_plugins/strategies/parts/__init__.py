@@ -1,0 +1,1 @@
+"""Estimators, updates and samplers that strategies share."""

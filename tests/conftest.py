@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of published data sets, which are not part of the project."""
+    if not os.environ.get("POLYHEDGE_DATA"):
+        pytest.skip("POLYHEDGE_DATA is not set")
+    return Path(os.environ["POLYHEDGE_DATA"]).resolve()
