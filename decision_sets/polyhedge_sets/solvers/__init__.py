@@ -1,0 +1,1 @@
+"""OR-Tools, made safe for float costs."""

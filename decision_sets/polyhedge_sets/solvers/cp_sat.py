@@ -1,0 +1,147 @@
+"""A linear oracle from a CP-SAT model."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polyhedge.arrays import Floats, Ints
+from polyhedge.errors import InputError, UnsupportedError
+from polyhedge_sets.solvers.scaling import integer_costs, unit_exponent
+
+_OBJECTIVE_RANGE = 2**53
+"""CP-SAT reports objective values as doubles, which are exact up to here."""
+_RESOLVED = 2.0**-30
+"""A cost that rounding moved by less than this share of itself needs no second solve."""
+
+
+def parsed_model(text: str) -> Any:
+    """The CpModel written in protobuf's text format."""
+    from ortools.sat.python import cp_model
+
+    model = cp_model.CpModel()
+    if not model.proto.parse_text_format(text):
+        raise InputError("this is not a CP-SAT model in text format")
+    return model
+
+
+def new_solver(effort: float | None = None) -> Any:
+    """A solver whose answers repeat: one worker, no clock, and no tolerance on the optimum."""
+    from ortools.sat.python import cp_model
+
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = 1
+    solver.parameters.absolute_gap_limit = 0.0
+    solver.parameters.catch_sigint_signal = False  # else Ctrl-C passes for a finished search
+    if effort is not None:
+        solver.parameters.max_deterministic_time = effort
+    return solver
+
+
+def solve(solver: Any, model: Any, callback: Any = None) -> str:
+    """The status: OPTIMAL, FEASIBLE or UNKNOWN. A model that has no solution is an error."""
+    status: str = solver.solve(model, callback).name
+    if status == "INFEASIBLE":
+        raise InputError("the set has no members: its constraints cannot all hold")
+    if status == "MODEL_INVALID":
+        raise InputError(f"CP-SAT rejects the model: {model.validate() or solver.solution_info()}")
+    return status
+
+
+class CpSatOracle:
+    """Minimises float costs on `variables`, Boolean variables of `model` or their indices.
+
+    The model is copied, without its objective. `effort` limits each solve, in CP-SAT's
+    deterministic units of roughly a second; None proves optimality.
+
+    Costs are rounded to integers that sum to at most 2^53. Where that blurs small costs beside
+    huge ones, the search is repeated among the near-optimal members on what rounding dropped.
+    """
+
+    def __init__(self, model: Any, variables: Iterable[Any], effort: float | None = None) -> None:
+        bare = model.clone()
+        bare.clear_objective()
+        self._text = str(bare.proto)
+        self._indices = [int(getattr(variable, "index", variable)) for variable in variables]
+        self._effort = effort
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_model"}
+
+    @cached_property
+    def _model(self) -> Any:
+        return parsed_model(self._text)
+
+    @cached_property
+    def any_member(self) -> Floats:
+        """Some member, found with no limit on the effort."""
+        solver = new_solver()
+        if solve(solver, self._model) == "UNKNOWN":
+            raise UnsupportedError("CP-SAT stopped before it found any member")
+        return self._member(solver)
+
+    def certified_argmin(self, costs: Floats) -> tuple[Floats, Floats]:
+        """A cheapest member for each row, and how much less the optimum may cost."""
+        distinct = {row.tobytes(): row for row in costs}
+        answers = {key: self._minimize(row) for key, row in distinct.items()}
+        members, gaps = zip(*(answers[row.tobytes()] for row in costs), strict=True)
+        return np.array(members), np.array(gaps)
+
+    def _member(self, solver: Any) -> Floats:
+        return np.array(list(solver.response_proto.solution), dtype=np.float64)[self._indices]
+
+    def _minimize(self, costs: Floats) -> tuple[Floats, float]:
+        if not costs.any():
+            return self.any_member, 0.0
+        model = self._model.clone()
+        largest = _OBJECTIVE_RANGE // (2 * len(costs))
+        rest, carried = costs, 0.0
+        member: Floats | None = None
+        excess: list[int] = []  # the variable that carries the last solve's objective, if any
+        while True:
+            # A member costs rest·v + carried·excess, plus a constant.
+            weights = np.append(rest, [carried] * len(excess))
+            exponent, whole = unit_exponent(weights, largest), integer_costs(weights, largest)
+            indices = self._indices + excess
+            _set_objective(model, indices, whole)
+            solver = new_solver(self._effort)
+            status = solve(solver, model)
+            if status == "UNKNOWN":
+                if member is None:
+                    member = self.any_member
+                return member, _room(rest, member)
+            member = self._member(solver)
+            rest = rest - np.ldexp(whole[: len(rest)].astype(np.float64), exponent)
+            carried = math.ldexp(1.0, exponent)
+            solution = solver.response_proto.solution
+            value = sum(k * solution[i] for k, i in zip(whole.tolist(), indices, strict=True))
+            room = _room(rest, member)
+            if status == "FEASIBLE":
+                return member, max(0.0, value - solver.best_objective_bound) * carried + room
+            negligible = np.finfo(np.float64).eps * float(np.abs(costs) @ member)
+            if room <= negligible or (np.abs(rest) <= _RESOLVED * np.abs(costs)).all():
+                return member, 0.0
+            excess = [_excess(model, indices, whole, value, math.floor(room / carried))]
+
+
+def _room(costs: Floats, member: Floats) -> float:
+    """How far `member` is above the cheapest of all 0/1 vectors."""
+    return float(np.abs(costs) @ np.where(costs > 0, member, 1 - member))
+
+
+def _set_objective(model: Any, indices: list[int], weights: Ints) -> None:
+    model.clear_objective()
+    model.proto.objective.vars.extend(indices)
+    model.proto.objective.coeffs.extend(weights.tolist())
+
+
+def _excess(model: Any, indices: list[int], weights: Ints, optimum: int, most: int) -> int:
+    """A new variable for how far the objective lies above `optimum`, which is at most `most`."""
+    excess: int = model.new_int_var(0, most, "").index
+    linear = model.proto.constraints.add().linear
+    linear.vars.extend([*indices, excess])
+    linear.coeffs.extend([*weights.tolist(), -1])
+    linear.domain.extend([optimum, optimum])
+    return excess
