@@ -1,7 +1,7 @@
 """Named random streams, one per run, drawn in lock-step."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -27,8 +27,13 @@ class _Buffer:
         self._block = block
         self._ahead = np.empty((len(generators), 0))
         self._used = 0
+        self._only: Callable[[tuple[int, int]], Floats] | None = None
+        if not block and len(generators) == 1:
+            self._only = getattr(generators[0], method)
 
     def take(self, count: int) -> Floats:
+        if self._only is not None:
+            return self._only((1, count))
         left = self._ahead.shape[1] - self._used
         if count > left:
             ahead = np.empty((len(self.generators), max(1, self._block // count) * count))

@@ -27,6 +27,8 @@ class Plan:
     setting: Setting
     needs: Needs
     notes: tuple[str, ...]
+    chain: tuple[Strategy[Any], ...]
+    """From the strategy that was asked for, through any it delegated to, down to `strategy`."""
 
 
 def raw_setting(
@@ -69,9 +71,10 @@ def fit(strategy: Strategy[Any], raw: Setting) -> Plan:
     resolved = strategy.resolve(setting)
     notes = tuple(filter(None, [strategy.explain(setting)]))
     if resolved is strategy:
-        return Plan(strategy, setting, needs, notes)
+        return Plan(strategy, setting, needs, notes, (strategy,))
     inner = fit(resolved, raw)
-    return attrs.evolve(inner, notes=tuple(dict.fromkeys((*notes, *inner.notes))))
+    notes = tuple(dict.fromkeys((*notes, *inner.notes)))
+    return attrs.evolve(inner, notes=notes, chain=(strategy, *inner.chain))
 
 
 def default_strategies(catalogue: Catalogue | None = None) -> dict[str, Strategy[Any]]:
@@ -86,15 +89,18 @@ def default_strategies(catalogue: Catalogue | None = None) -> dict[str, Strategy
     return found
 
 
-def working_strategies(raw: Setting, catalogue: Catalogue | None = None) -> list[str]:
-    """The kinds that can play this problem on their defaults."""
+def working_strategies(
+    raw: Setting, catalogue: Catalogue | None = None, unavailable: bool = False
+) -> list[str]:
+    """The kinds that can play this problem on their defaults, avoiding coordinates if asked."""
     names = []
     for name, strategy in default_strategies(catalogue).items():
         try:
-            fit(strategy, raw)
+            needs = fit(strategy, raw).needs
         except Exception:  # somebody else's broken plugin must not hide the advice
             continue
-        names.append(name)
+        if needs.avoids_unavailable or not unavailable:
+            names.append(name)
     return names
 
 

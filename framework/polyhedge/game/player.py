@@ -8,7 +8,7 @@ from polyhedge.arrays import Floats, row_dots
 from polyhedge.game.absent import Baseline
 from polyhedge.game.compatibility import Plan
 from polyhedge.protocols.feedback import Observation, Reveals
-from polyhedge.protocols.strategy import Proposal, Turn
+from polyhedge.protocols.strategy import Proposal, Scale, Turn
 from polyhedge.randomness import Draws
 from polyhedge.sets.base import DecisionSet
 
@@ -41,25 +41,32 @@ class Player:
             width = () if want is Reveals.BANDIT else (plan.setting.decision_set.dimension,)
             self.baseline = Baseline(*np.zeros((2, draws.runs, *width)))
 
-    def propose(self, choices: DecisionSet | None = None) -> Proposal:
-        """The next decision of every run, from `choices` if the set is restricted."""
+    def propose(
+        self, choices: DecisionSet | None = None, wants_marginals: bool = False, state: Any = None
+    ) -> Proposal:
+        """The next decision of every run, from `choices` and `state` if they are given."""
         setting = self.plan.setting
-        turn = Turn(self.rounds + 1, self.draws, choices or setting.decision_set)
-        proposal = self.plan.strategy.propose(setting, self.state, turn)
+        turn = Turn(self.rounds + 1, self.draws, choices or setting.decision_set, wants_marginals)
+        proposal = self.plan.strategy.propose(setting, self.state if state is None else state, turn)
         self.rounds += 1
         return proposal
 
-    def learn(self, proposal: Proposal, observation: Observation, complete: bool = False) -> None:
-        """Take the feedback model's observation, in the user's units. `complete` rules out gaps."""
+    def learn(self, proposal: Proposal, observation: Observation) -> None:
+        """Take the feedback model's observation, in the user's units."""
         setting = self.plan.setting
-        if setting.feedback is Reveals.NOTHING:
-            return
-        observation = self._converted(observation, proposal.actions)
-        if self.baseline is not None:
-            self.baseline.add(observation)
-            if not complete:
-                observation = self._completed(self.baseline, observation, proposal.actions)
-        self.plan.strategy.update(setting, self.state, proposal, observation)
+        if setting.feedback is not Reveals.NOTHING:
+            observation = self.prepared(observation, proposal.actions)
+            self.plan.strategy.update(setting, self.state, proposal, observation)
+
+    def prepared(
+        self, observation: Observation, actions: Floats, whole: bool = False
+    ) -> Observation:
+        """The observation as the strategy wants it. `whole` promises that it has no gaps."""
+        observation = self._converted(observation, actions)
+        if self.baseline is None:
+            return observation
+        self.baseline.add(observation)
+        return observation if whole else self._completed(self.baseline, observation, actions)
 
     def _converted(self, observation: Observation, actions: Floats) -> Observation:
         setting = self.plan.setting
@@ -76,7 +83,7 @@ class Player:
 
     def _completed(self, baseline: Baseline, seen: Observation, actions: Floats) -> Observation:
         setting = self.plan.setting
-        bounded = setting.loss_range is not None and self.plan.needs.scale != "raw"
+        bounded = setting.loss_range is not None and self.plan.needs.scale is not Scale.RAW
         middle = sum(setting.loss_range or ()) / 2 if bounded else 0.0
         if setting.feedback is Reveals.BANDIT:
             return baseline.completed(seen, np.ones(len(actions)), middle * actions.sum(axis=1))

@@ -21,6 +21,17 @@ MOST_ROUNDS = 1_000_000_000
 MOST_DELAY = 100_000
 
 
+def set_to_play(named: DecisionSet | None, feedback: Feedback) -> DecisionSet:
+    """The set that the user named, or else the one that the feedback model implies."""
+    if named is not None:
+        return named
+    implied = feedback.implied_set()
+    if implied is None:
+        raise InputError("is required")
+    decision_set: DecisionSet = build(DecisionSet, implied)
+    return decision_set
+
+
 @component
 class Problem(Component):
     """One `[[problem]]` of a config. Making one reads its files and finds its faults."""
@@ -61,13 +72,7 @@ class Problem(Component):
 
     @cached_property
     def decision_set(self) -> DecisionSet:
-        if self.set is not None:
-            return self.set
-        implied = self.feedback.implied_set()
-        if implied is None:
-            raise InputError("is required")
-        decision_set: DecisionSet = build(DecisionSet, implied)
-        return decision_set
+        return set_to_play(self.set, self.feedback)
 
     @cached_property
     def bound_losses(self) -> Losses:

@@ -80,6 +80,8 @@ class Turn:
     draws: Draws
     choices: DecisionSet
     """The set, less the members that use a coordinate unavailable this round."""
+    wants_marginals: bool = False
+    """True if somebody will read `Proposal.marginals`, so that they are worth some work."""
 
 
 @attrs.define(eq=False)

@@ -1,0 +1,1 @@
+"""The live learner: ask, act, tell, and the file that keeps it."""

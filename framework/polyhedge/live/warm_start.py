@@ -1,0 +1,68 @@
+"""Starting from nominal costs, or from a table of past readings."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+
+from polyhedge.arrays import Floats
+from polyhedge.config.build import build
+from polyhedge.config.context import Context
+from polyhedge.errors import InputError
+from polyhedge.files.input_files import InputFiles
+from polyhedge.game.absent import Baseline
+from polyhedge.game.player import Player
+from polyhedge.parameters import Component, Parameter, component
+from polyhedge.protocols.feedback import Observation, Reveals
+from polyhedge.sets.base import DecisionSet
+
+
+@component
+class PastTable(Component):
+    """A learner's `history`: wide or long, with any readings or labels missing."""
+
+    file: Annotated[InputFiles, Parameter("CSV, gzip or Parquet; may be a glob.")]
+    time: Annotated[str | None, Parameter("The column that orders the rows.")] = None
+    item: Annotated[str | None, Parameter("A long table's column of labels.")] = None
+    value: Annotated[str | None, Parameter("A long table's column of readings.")] = None
+    missing: Annotated[tuple[float | str, ...], Parameter("Values that mean no reading.")] = ()
+
+
+def past_readings(decision_set: DecisionSet, history: Any, context: Context) -> Floats:
+    """(rounds, d), NaN where missing, from files, a data frame, rows by label, or an array."""
+    if hasattr(history, "columns"):
+        history = history.to_dict("records")
+    if not isinstance(history, list | tuple | np.ndarray):
+        from polyhedge.files.readings import read_readings
+
+        table = history if isinstance(history, Mapping) else {"file": history}
+        past: PastTable = build(PastTable, table, context)
+        options: dict[str, Any] = {k: v for k, v in vars(past).items() if k != "file"}
+        return read_readings(decision_set, past.file, partial=True, **options)
+    rows = np.full((len(history), decision_set.dimension), np.nan)
+    for number, (row, given) in enumerate(zip(rows, history, strict=True), start=1):
+        try:
+            if isinstance(given, Mapping):
+                row[[decision_set.index[label] for label in given]] = list(given.values())
+            else:
+                row[:] = np.reshape(given, row.shape)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"row {number}: {error}") from None
+    return rows
+
+
+def feed(player: Player, losses: Floats) -> None:
+    """Give the strategy rows of per-coordinate losses in the user's units, NaN where missing."""
+    plan = player.plan
+    if plan.setting.feedback is Reveals.NOTHING:
+        return
+    seen = np.isfinite(losses).astype(np.float64)
+    values = np.nan_to_num(plan.setting.scaled(losses))
+    means = Baseline(values.sum(axis=0)[None], seen.sum(axis=0)[None])
+    for index in np.flatnonzero(seen.any(axis=1)):
+        readings = Observation(values[index : index + 1], seen[index : index + 1])
+        if not plan.needs.skips_absent:
+            readings = means.completed(readings, np.ones_like(readings.seen), np.zeros(1))
+        plan.strategy.warm_start(plan.setting, player.state, readings)
+    if player.baseline is not None and player.baseline.sums.ndim == 2:
+        player.baseline.add(Observation(means.sums, means.counts))
