@@ -1,16 +1,19 @@
 """The convex hull of a set: projection, decomposition and facets."""
 
-from polyhedge.sets.base import DecisionSet
-from polyhedge.sets.capability import Capability
+from polyhedge.sets.hull.contract import Hull, Mixture, Projection
+from polyhedge.sets.hull.enumerated import enumerated_facets, enumerated_hull, why_not_enumerated
+from polyhedge.sets.hull.facets import Facets
+from polyhedge.sets.hull.potentials import Entropy, Polynomial, Potential
 
-
-class Hull:
-    pass
-
-
-class Facets:
-    pass
-
-
-def why_not_enumerated(decision_set: DecisionSet, capability: Capability) -> str | None:
-    return "not written"
+__all__ = [
+    "Entropy",
+    "Facets",
+    "Hull",
+    "Mixture",
+    "Polynomial",
+    "Potential",
+    "Projection",
+    "enumerated_facets",
+    "enumerated_hull",
+    "why_not_enumerated",
+]

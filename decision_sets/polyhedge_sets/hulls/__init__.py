@@ -1,0 +1,1 @@
+"""Convex hulls with fast projections, for the sets that have them."""

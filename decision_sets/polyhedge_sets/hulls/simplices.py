@@ -1,0 +1,94 @@
+"""Products of capped simplices: experts, m-sets and parallel games."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyhedge.arrays import Floats, Ints, kernel
+from polyhedge.sets.hull import Facets, Hull, Mixture, Potential, Projection
+from polyhedge.sets.hull.contract import require_converged
+from polyhedge.sets.hull.link import Form, normalise
+
+MOST_COORDINATES = 10_000_000
+
+
+@kernel
+def _project(form: Form, starts: Ints, choose: Ints, duals: Floats, points: Floats) -> bool:
+    for run in range(len(duals)):
+        for group in range(len(choose)):
+            first, stop = starts[group], starts[group + 1]
+            dual, point = duals[run, first:stop], points[run, first:stop]
+            if choose[group] and not normalise(form, dual, choose[group], point):
+                return False
+    return True
+
+
+@kernel
+def _systematic(starts: Ints, choose: Ints, points: Floats, uniforms: Floats) -> Floats:
+    """In each group, the items whose stretch of the running sum holds U, U + 1, and so on."""
+    members = np.zeros(points.shape)
+    for run in range(len(points)):
+        for group in range(len(choose)):
+            first, stop = starts[group], starts[group + 1]
+            running, taken = 0.0, 0
+            for i in range(first, stop):
+                running += points[run, i]
+                if taken < choose[group] and points[run, i] > 0:  # noqa: SIM102
+                    if running > uniforms[run, group] + taken:
+                        members[run, i] = 1.0
+                        taken += 1
+            for _ in range(taken, choose[group]):  # rounding left the sum short
+                best, highest = first, -np.inf
+                for i in range(first, stop):
+                    if not members[run, i] and points[run, i] > highest:
+                        best, highest = i, points[run, i]
+                members[run, best] = 1.0
+    return members
+
+
+class SimplicesHull(Hull):
+    """Consecutive groups of coordinates, with `choose[g]` of the `sizes[g]` in group g.
+
+    The projection is x_i = min(1, ψ(z_i + c)), with one c for each group. It and a draw cost O(d).
+    """
+
+    def __init__(self, sizes: Sequence[int], choose: Sequence[int]) -> None:
+        self._sizes = np.array(sizes, dtype=np.int64)
+        self._choose = np.array(choose, dtype=np.int64)
+        self._starts = np.concatenate([[0], np.cumsum(self._sizes)])
+        self.uniforms_needed = len(sizes)
+
+    @staticmethod
+    def why_not(dimension: int, nodes: int = 0) -> str | None:
+        """The size limit, as `DecisionSet.lacks` words it."""
+        if dimension > MOST_COORDINATES:
+            return f"it has {dimension:,} coordinates, past the limit of {MOST_COORDINATES:,}"
+        return None
+
+    def project(self, potential: Potential, dual: Floats, warm: Floats | None = None) -> Projection:
+        found = Projection(np.zeros(dual.shape), dual.copy(), np.empty((len(dual), 0)))
+        arrays = (self._starts, self._choose, found.dual, found.point)
+        require_converged(potential.run(_project, *arrays))
+        return found
+
+    def draw(
+        self, points: Floats, uniforms: Floats, warm: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        return _systematic(self._starts, self._choose, points, uniforms), points.copy()
+
+    def decompose(self, point: Floats, warm: Floats | None = None) -> Mixture:
+        """With one U for all groups, the draw changes only where U passes a running sum."""
+        sums = [np.cumsum(group) % 1 for group in np.split(point, self._starts[1:-1])]
+        cuts = np.unique(np.concatenate([[0.0, 1.0], *sums]))
+        weights = np.diff(cuts)
+        uniforms = np.repeat((cuts[:-1] + weights / 2)[:, None], len(sums), axis=1)
+        return Mixture(self.draw(np.tile(point, (len(weights), 1)), uniforms)[0], weights)
+
+    def facets(self) -> Facets:
+        """x >= 0, and x <= 1 in the groups that choose several."""
+        groups = np.repeat(np.eye(len(self._sizes)), self._sizes, axis=1)
+        identity = np.eye(groups.shape[1])
+        capped = identity[np.repeat(self._choose > 1, self._sizes)]
+        origin = np.repeat(self._choose / self._sizes, self._sizes)
+        limits = np.concatenate([np.zeros(len(identity)), np.ones(len(capped))])
+        return Facets.around(origin, groups, np.vstack([-identity, capped]), limits)

@@ -1,0 +1,125 @@
+"""A potential as compiled code sees it, and the normaliser onto a capped simplex.
+
+Kernels in other modules call these. numba does not notice when a callee in another file changes,
+so delete the `__pycache__` folders after an edit here.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba import extending, types
+
+from polyhedge.arrays import Floats, kernel
+
+Form: TypeAlias = tuple[float, int]
+"""(q, 0) for the polynomial potential, (0, 0) for entropy, (0, a callback's address) otherwise."""
+
+
+def _typed_call(typing_context: Any, address: Any, which: Any, value: Any) -> Any:
+    """Call `double f(int64, double)` by address; unlike a function argument, this can be cached."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        callee = types.ExternalFunctionPointer(types.float64(types.int64, types.float64), id)
+        pointer = builder.inttoptr(arguments[0], context.get_function_pointer_type(callee))
+        return builder.call(pointer, arguments[1:])
+
+    return types.float64(types.int64, types.int64, types.float64), generate
+
+
+_call = extending.intrinsic(_typed_call)
+
+
+@kernel
+def to_primal(form: Form, dual: float) -> tuple[float, float]:
+    """ψ(z) and ψ'(z)."""
+    exponent, address = form
+    if address:
+        return _call(address, 0, dual), _call(address, 1, dual)
+    if exponent == 0:
+        primal = math.exp(dual) if dual > -700 else 0.0  # subnormal numbers are slow
+        return primal, primal
+    inverse = -1 / dual
+    primal = inverse * inverse if exponent == 2 else inverse**exponent
+    return primal, exponent * primal * inverse
+
+
+@kernel
+def to_dual(form: Form, primal: float) -> float:
+    """ψ⁻¹(x)."""
+    exponent, address = form
+    if address:
+        return float(_call(address, 2, primal))
+    if exponent == 0:
+        return math.log(primal)
+    return -1 / math.sqrt(primal) if exponent == 2 else -math.pow(primal, -1 / exponent)
+
+
+@kernel
+def _nth_largest(values: Floats, rank: int, scratch: Floats) -> float:
+    """Quickselect; rank 0 is the largest."""
+    largest = -np.inf
+    for i in range(len(values)):
+        scratch[i] = values[i]
+        largest = max(largest, values[i])
+    if rank == 0:
+        return largest
+    low, high = 0, len(values) - 1
+    while low < high:
+        pivot, left, right = scratch[rank], low, high
+        while left <= right:
+            while scratch[left] > pivot:
+                left += 1
+            while scratch[right] < pivot:
+                right -= 1
+            if left <= right:
+                scratch[left], scratch[right] = scratch[right], scratch[left]
+                left, right = left + 1, right - 1
+        if right < rank:
+            low = left
+        if rank < left:
+            high = right
+    return float(scratch[rank])
+
+
+@kernel
+def normalise(form: Form, dual: Floats, total: int, point: Floats) -> bool:
+    """Find c with Σ min(1, ψ(z_i + c)) = total >= 1; overwrite `dual` and `point`.
+
+    Coordinates are measured from the total-th largest, whose probability lies between
+    1/(d - total + 1) and 1. That brackets c and keeps full precision at any spread. Newton's method
+    runs on ψ⁻¹ of the sum, which is linear for entropy and nearly so otherwise, and bisection
+    guards it. The sum is right to 1e-13 relative. Returns whether it was reached.
+    """
+    pivot = _nth_largest(dual, total - 1, point)
+    top = to_dual(form, 1.0)
+    top_slope = to_primal(form, top)[1]
+    low, high = to_dual(form, 1 / (len(dual) - total + 2)), top
+    level = pivot if low < pivot < high else high
+    error = np.inf
+    for _ in range(200):
+        free, slopes, due = 0.0, 0.0, total
+        for i in range(len(dual)):
+            shifted = dual[i] - pivot + level
+            if shifted > top:
+                point[i] = 1.0
+                due -= 1
+            else:
+                point[i], slope = to_primal(form, shifted)
+                free += point[i]
+                slopes += slope
+        error = abs(free - due)
+        if not error > 1e-13 * total:
+            break
+        low, high = (low, level) if free > due else (level, high)
+        ratio = due / free
+        change = (to_dual(form, ratio) - top) * top_slope if ratio < 2 else math.log(ratio)
+        guess = level + change * free / slopes
+        if not low < guess < high:
+            guess = (low + high) / 2
+        if not low < guess < high:
+            break
+        level = guess
+    for i in range(len(dual)):
+        dual[i] = min(dual[i] - pivot + level, top)
+    return error <= 1e-9 * total
