@@ -1,21 +1,175 @@
 """Building an exploration distribution by name."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import attrs
 import numpy as np
 
+from polyhedge.errors import InputError, UnsupportedError, suggestion
 from polyhedge.sets.base import DecisionSet
+from polyhedge.sets.capability import Capability
+from polyhedge.sets.exploration.columns import generate_columns
+from polyhedge.sets.exploration.design import (
+    Design,
+    SingularDesignError,
+    finite_design,
+    gibbs_design,
+)
 from polyhedge.sets.exploration.distribution import Exploration
+from polyhedge.sets.exploration.quadratic import bracket
+from polyhedge.sets.exploration.spanner import barycentric_spanner
+from polyhedge.sets.exploration.tilted import tilted_design
 
 EXPLORATIONS = ("uniform", "spanner", "e_optimal", "g_optimal")
 
+_NEAR_OPTIMAL = 0.95
+_FEW_MEMBERS = 2_000
+"""Column generation over this many members is quicker than tilting the Gibbs law."""
+_MOST_COLUMN_RANK = 600
+"""Past this rank, column generation's budget buys too few steps to be of use."""
+
 
 def build_exploration(decision_set: DecisionSet, name: str | None) -> Exploration:
-    law = decision_set.law(np.zeros((1, decision_set.dimension)))
-    moment = law.second_moment()[0]
-    least = float(np.linalg.eigvalsh(moment)[-decision_set.rank])
+    """The distribution of that name; None gives the set's default."""
+    if name is not None and name not in EXPLORATIONS:
+        raise InputError(f"unknown exploration {name!r}; {suggestion(name, EXPLORATIONS)}")
+    if decision_set.span.rank == 0:
+        raise UnsupportedError("there is nothing to explore: the set's only member is empty")
+    if name is None:
+        return _default(decision_set)
+    try:
+        return _BUILDERS[name](decision_set)
+    except SingularDesignError:
+        raise UnsupportedError(
+            f"{name} exploration reaches some of this set too rarely for double precision; "
+            "use spanner or g_optimal"
+        ) from None
 
-    def draw(uniforms):
-        return decision_set.law(np.zeros((len(uniforms), decision_set.dimension))).draw(uniforms)
 
+def _default(decision_set: DecisionSet) -> Exploration:
+    has_moments = decision_set.has(Capability.SECOND_MOMENTS)
+    name = decision_set.default_exploration or ("uniform" if has_moments else "spanner")
+    reason = "without the Gibbs law's second moments it would take too many oracle calls"
+    if has_moments or name == "spanner":
+        try:
+            return decision_set.exploration(name)
+        except UnsupportedError as error:
+            reason = str(error)
+    spanner = decision_set.exploration("spanner")
+    return attrs.evolve(spanner, report={**spanner.report, "note": f"in place of {name}: {reason}"})
+
+
+def _certified(
+    decision_set: DecisionSet, name: str, design: Design, ceiling: float = np.inf, **report: Any
+) -> Exploration:
+    """`design` with its leverage bracketed. `ceiling` is a bound proved in some other way."""
+    lower, upper = bracket(decision_set, design.whitener)
+    lower = max(lower, float(decision_set.span.rank))  # the mean leverage
+    upper = max(lower, min(upper, ceiling)) * design.rounding
+    report |= {"leverage_at_least": lower, "leverage_is_exact": bool(upper <= lower * (1 + 1e-6))}
     return Exploration(
-        "uniform", moment, least, decision_set.max_size / least, law.uniforms_needed, draw
+        name, design.moment, design.lambda_min, upper, design.uniforms_needed, design.draw, report
     )
+
+
+def _graded(exploration: Exploration, efficiency: float) -> Exploration:
+    """Record the proved share of the optimum, and say so if it falls short."""
+    report = {**exploration.report, "efficiency": min(1.0, efficiency)}
+    if efficiency < _NEAR_OPTIMAL:
+        report["note"] = (
+            f"the set is too large for a full search; proved to reach {efficiency:.1%} of the best"
+        )
+    return attrs.evolve(exploration, report=report)
+
+
+def _uniform(decision_set: DecisionSet) -> Exploration:
+    if reason := decision_set.lacks(Capability.SECOND_MOMENTS):
+        raise UnsupportedError(
+            f"uniform exploration needs {Capability.SECOND_MOMENTS.phrase}, which the set lacks: "
+            f"{reason}. Use spanner, which needs only the oracle"
+        )
+    if decision_set.has(Capability.ENUMERATION):
+        members = decision_set.member_matrix
+        design = finite_design(decision_set, members, np.ones(len(members)))
+    else:
+        design = gibbs_design(decision_set, np.zeros(decision_set.dimension))
+    return _certified(decision_set, "uniform", design, method="uniform law")
+
+
+def _spanner(decision_set: DecisionSet) -> Exploration:
+    members, sizes = barycentric_spanner(decision_set)
+    return _certified(
+        decision_set,
+        "spanner",
+        finite_design(decision_set, members, np.ones(len(members))),
+        ceiling=len(members) * float(sizes @ sizes),
+        method="barycentric spanner",
+        support=len(members),
+        largest_coefficient=float(sizes.max()),
+    )
+
+
+def _by_columns(decision_set: DecisionSet, name: str, *powers: float) -> tuple[Exploration, Any]:
+    columns = generate_columns(decision_set, powers)
+    design = finite_design(decision_set, columns.members, columns.weights)
+    report: dict[str, Any] = {"method": "column generation", "support": len(columns.members)}
+    return _certified(decision_set, name, design, **report), columns.scorer
+
+
+def _uniform_if_any(decision_set: DecisionSet, name: str) -> list[Exploration]:
+    try:
+        return [attrs.evolve(decision_set.exploration("uniform"), name=name)]
+    except UnsupportedError:
+        return []
+
+
+def _g_optimal(decision_set: DecisionSet) -> Exploration:
+    """The least proved G among the uniform law, a tilted law and a finite design; none beats r."""
+    rank = decision_set.span.rank
+    listed = decision_set.has(Capability.ENUMERATION)
+    found: list[Exploration] = []
+
+    def unfinished() -> bool:
+        return all(each.max_leverage > 1.02 * rank for each in found)
+
+    if listed and len(decision_set.member_matrix) <= _FEW_MEMBERS:
+        found += _uniform_if_any(decision_set, "g_optimal")
+    elif decision_set.has(Capability.SECOND_MOMENTS):
+        with suppress(SingularDesignError):
+            design = tilted_design(decision_set)
+            found.append(_certified(decision_set, "g_optimal", design, method="tilted Gibbs law"))
+    if unfinished() and (rank <= _MOST_COLUMN_RANK or listed or not found):
+        found.append(_by_columns(decision_set, "g_optimal", 0)[0])
+    best = min(found, key=lambda each: each.max_leverage)
+    return _graded(best, rank / best.max_leverage)
+
+
+def _e_optimal(decision_set: DecisionSet) -> Exploration:
+    """The largest λ_min found. Any T ⪰ 0 on the span with trace 1 proves λ_min ≤ max vᵀ T v."""
+
+    def ceiling(factor: Any) -> float:
+        return bracket(decision_set, factor / np.linalg.norm(factor))[1]
+
+    basis, most = decision_set.span.basis, np.inf
+    found = _uniform_if_any(decision_set, "e_optimal")
+    for uniform in found:
+        values, vectors = np.linalg.eigh(basis.T @ uniform.second_moment @ basis)
+        most = ceiling((basis @ vectors[:, values <= values[0] + 1e-9]).T)
+    if all(each.lambda_min < 0.99 * most for each in found):
+        exploration, scorer = _by_columns(decision_set, "e_optimal", 1, 6, 36, 216)
+        found.append(exploration)
+        most = min(most, ceiling(scorer))
+    best = max(found, key=lambda each: each.lambda_min)
+    most = max(most, best.lambda_min)
+    best = attrs.evolve(best, report={**best.report, "lambda_min_at_most": most})
+    return _graded(best, best.lambda_min / most)
+
+
+_BUILDERS: dict[str, Callable[[DecisionSet], Exploration]] = {
+    "uniform": _uniform,
+    "spanner": _spanner,
+    "e_optimal": _e_optimal,
+    "g_optimal": _g_optimal,
+}

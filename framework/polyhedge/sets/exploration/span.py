@@ -1,10 +1,17 @@
-"""The linear span of a set's members."""
+"""The linear span of a set's members, found and proved with the oracle."""
 
 import attrs
 import numpy as np
 
 from polyhedge.arrays import Floats, Ints
+from polyhedge.errors import UnsupportedError
 from polyhedge.sets.base import DecisionSet
+from polyhedge.sets.capability import Capability
+from polyhedge.sets.exploration.oracle import BATCH, maxima
+
+_BROKEN = 1e-6
+"""A member breaks a relation, whose coefficients are near 1, if it misses it by this much."""
+_DENOMINATORS = (1, 2, 6, 12, 60, 840)
 
 
 @attrs.frozen(eq=False)
@@ -15,6 +22,8 @@ class Span:
     """(d, r), orthonormal columns."""
     coordinates: Ints
     """J: r coordinates, ascending, whose values determine a vector of the span."""
+    members: Floats | None = None
+    """(r, d), independent members, if they were met on the way."""
 
     @property
     def rank(self) -> int:
@@ -22,10 +31,97 @@ class Span:
 
 
 def span_of(decision_set: DecisionSet) -> Span:
+    """Keep the linear relations that every member seen so far obeys, and try to break them.
+
+    The oracle maximises and minimises a random combination of the relations. A member that breaks
+    one is independent of the others; if none does, all members obey them all. That takes about r
+    calls, or four where the uniform law's second moments already show the relations clearly.
+    """
     from scipy.linalg import qr
 
+    guess = _relations_of_uniform_law(decision_set)
+    start = np.eye(decision_set.dimension) if guess is None else guess
+    relations, members = _break_relations(decision_set, start)
+    basis = qr(relations)[0][:, relations.shape[1] :]
+    basis[np.linalg.norm(basis, axis=1) < 1e-9] = 0.0  # coordinates that no member uses
+    pivots = qr(basis.T, pivoting=True, mode="r")[1][: basis.shape[1]] if basis.size else []
+    return Span(
+        np.ascontiguousarray(basis),
+        np.sort(pivots).astype(np.int64),
+        members if guess is None else None,
+    )
+
+
+def independent_members(decision_set: DecisionSet) -> Floats:
+    """r members that span the set."""
+    members = decision_set.span.members
+    if members is None:
+        members = _break_relations(decision_set, np.eye(decision_set.dimension))[1]
+    return members.copy()
+
+
+def _relations_of_uniform_law(decision_set: DecisionSet) -> Floats | None:
+    """The null space of the uniform law's matrix, if it stands well apart from the rest."""
+    from scipy.linalg import qr
+
+    if not decision_set.has(Capability.SECOND_MOMENTS):
+        return None
     moment = decision_set.law(np.zeros((1, decision_set.dimension))).second_moment()[0]
     values, vectors = np.linalg.eigh(moment)
-    basis = vectors[:, values > 1e-10]
-    pivots = qr(basis.T, pivoting=True, mode="r")[1]
-    return Span(basis, np.sort(pivots[: basis.shape[1]]).astype(np.int64))
+    null = vectors[:, values < 1e-11]
+    if (values < 1e-4).sum() > null.shape[1]:
+        return None
+    if not null.size:
+        return null
+    pivots = qr(null.T, pivoting=True, mode="r")[1][: null.shape[1]]
+    return np.asarray(null @ np.linalg.inv(null[pivots]))
+
+
+def _break_relations(decision_set: DecisionSet, relations: Floats) -> tuple[Floats, Floats]:
+    """The combinations of the columns that all members obey, and the members that broke others."""
+    rng = np.random.default_rng(0)
+    found = np.empty((0, decision_set.dimension))
+    directions = 2
+    while relations.shape[1]:
+        mixes = rng.integers(-(2**16), 2**16, (directions, relations.shape[1]))
+        gains = mixes @ _whole(relations).T
+        members, bounds = maxima(decision_set, np.concatenate([gains, -gains]))
+        relations, rows = _eliminate(relations, members)
+        if not rows:
+            if bounds.max() > 1e-4 * np.abs(gains).max():
+                raise UnsupportedError(
+                    "the oracle stopped before it could prove the set's rank; allow it more effort"
+                )
+            break
+        found = np.concatenate([found, members[rows]])
+        directions = min(BATCH // 2, max(2, len(rows) - 1))
+    return relations, found
+
+
+def _whole(relations: Floats) -> Floats:
+    """A multiple in whole numbers, if there is a small one: a solver proves an exact 0 quickly."""
+    for denominator in _DENOMINATORS:
+        multiple = denominator * relations
+        if all(np.abs(part - np.rint(part)).max() < 1e-8 for part in (multiple[:, 0], multiple)):
+            return np.rint(multiple)
+    return relations
+
+
+def _eliminate(relations: Floats, members: Floats) -> tuple[Floats, list[int]]:
+    """Gauss-Jordan with full pivoting: the relations that survive, and the rows that broke one."""
+    misses = members @ relations
+    rows: list[int] = []
+    columns: list[int] = []
+    while len(rows) < len(members):
+        sizes = np.abs(misses)
+        sizes[rows] = 0.0
+        row, column = divmod(int(sizes.argmax()), sizes.shape[1])
+        # After the first, a weak pivot is passed over: the oracle will find a better one.
+        if sizes[row, column] < (1e-2 if rows else _BROKEN):
+            break
+        pivot = misses[row] / misses[row, column]
+        misses -= np.outer(misses[:, column], pivot)
+        misses[row] = pivot
+        rows.append(row)
+        columns.append(column)
+    return np.delete(relations - relations[:, columns] @ misses[rows], columns, axis=1), rows

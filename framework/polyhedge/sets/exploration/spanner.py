@@ -1,0 +1,37 @@
+"""A barycentric spanner: r members in terms of which every member has small coefficients."""
+
+import numpy as np
+
+from polyhedge.arrays import Floats
+from polyhedge.sets.base import DecisionSet
+from polyhedge.sets.exploration.oracle import maxima
+from polyhedge.sets.exploration.span import independent_members
+
+_COEFFICIENT = 2.0
+"""The search ends once no member has a coefficient above this, which keeps it polynomial."""
+_WORTH_A_SWAP = 1.01
+
+
+def barycentric_spanner(decision_set: DecisionSet) -> tuple[Floats, Floats]:
+    """The spanner's members, and for each a proved bound on the size of its coefficient.
+
+    Swapping a member into slot j multiplies |det| by its j-th coefficient, which is linear in the
+    member. A pass therefore takes 2r oracle calls, and then makes every swap that pays.
+    """
+    members, coordinates = independent_members(decision_set), decision_set.span.coordinates
+    readers = np.zeros(members.shape)
+    while True:
+        readers[:, coordinates] = np.linalg.inv(members[:, coordinates]).T
+        extremes, bounds = maxima(decision_set, np.concatenate([readers, -readers]))
+        coefficients = extremes @ readers.T
+        if np.abs(coefficients).max() <= _COEFFICIENT + 1e-9:
+            return members, bounds.reshape(2, -1).max(axis=0)
+        while True:
+            row, slot = divmod(int(np.abs(coefficients).argmax()), len(members))
+            incoming = coefficients[row].copy()
+            if abs(incoming[slot]) <= _WORTH_A_SWAP:
+                break
+            members[slot] = extremes[row]
+            shares = coefficients[:, slot] / incoming[slot]
+            coefficients -= np.outer(shares, incoming)
+            coefficients[:, slot] = shares
