@@ -1,0 +1,62 @@
+"""Learning rates, and the regret bound that goes with them."""
+
+import math
+from typing import Annotated, cast
+
+import attrs
+import numpy as np
+
+from polyhedge import Floats, Parameter
+
+LearningRate = Annotated[
+    float | None,
+    Parameter("η, on the scaled losses; by default tuned for the bound.", above=0, maximum=1e100),
+]
+Anytime = Annotated[bool, Parameter("Use the decreasing rate even when the horizon is known.")]
+
+
+@attrs.define(eq=False)
+class Rate:
+    """A rate η_t for a method whose regret after n rounds is at most A/η_n + V Σ η_t.
+
+    A is `penalty` and V is `variance`. η_t = min(highest, decay/√t), or `highest` if `decay` is 0.
+    """
+
+    penalty: float
+    variance: float
+    highest: float
+    decay: float = 0.0
+
+    @classmethod
+    def tuned(
+        cls,
+        penalty: float,
+        variance: float,
+        horizon: int | None,
+        given: float | None = None,
+        cap: float = math.inf,
+    ) -> "Rate":
+        """The user's rate if `given`; else √(A/(V n)), or √(A/(2 V t)) with no horizon.
+
+        Unless `cap` binds, these give 2√(A V n) and √2 times that.
+        """
+        if given is not None:
+            return cls(penalty, variance, given)
+        if horizon is not None:
+            return cls(penalty, variance, min(cap, math.sqrt(penalty / (variance * horizon))))
+        decay = math.sqrt(penalty / (2 * variance))
+        return cls(penalty, variance, min(cap, decay), decay)
+
+    def at(self, number: int) -> float:
+        """η in round `number`."""
+        return min(self.highest, self.decay / math.sqrt(number)) if self.decay else self.highest
+
+    def total(self, rounds: Floats) -> Floats:
+        """An upper bound on Σ η_t up to each of `rounds`, exact for a constant rate."""
+        steady = self.highest * rounds
+        return np.minimum(steady, 2 * self.decay * np.sqrt(rounds)) if self.decay else steady
+
+    def regret(self, rounds: Floats) -> Floats:
+        """A/η_n + V Σ η_t, for each n of `rounds`."""
+        last = np.array([self.at(max(1, number)) for number in rounds.tolist()])
+        return cast(Floats, self.penalty / last + self.variance * self.total(rounds))
