@@ -32,6 +32,12 @@ def set_to_play(named: DecisionSet | None, feedback: Feedback) -> DecisionSet:
     return decision_set
 
 
+def check_rewards(rewards: bool, feedback: Feedback) -> None:
+    """Strategies read a game's matrix from the feedback model, where the core cannot negate it."""
+    if rewards and feedback.needs_outcomes:
+        raise InputError("a game's matrix holds losses; negate it, and remove `rewards = true`")
+
+
 @component
 class Problem(Component):
     """One `[[problem]]` of a config. Making one reads its files and finds its faults."""
@@ -62,10 +68,11 @@ class Problem(Component):
         for key, check in (
             ("set", lambda: self.decision_set),
             ("feedback", lambda: self.feedback.check(self.decision_set)),
+            ("rewards", lambda: check_rewards(self.rewards, self.feedback)),
             ("losses", lambda: self.bound_losses),
             ("horizon", lambda: self.rounds),
             ("loss_range", self._check_range),
-            ("losses", self._check_signs),
+            ("losses", self._check_source),
             ("measures", self._check_measures),
         ):
             gather([(key, check)])  # one at a time: each rests on those before it
@@ -125,7 +132,9 @@ class Problem(Component):
                 f"is [{low:g}, {high:g}], but the losses run from {actual[0]:g} to {actual[1]:g}"
             )
 
-    def _check_signs(self) -> None:
+    def _check_source(self) -> None:
+        if self.feedback.needs_outcomes and not self.bound_losses.has_outcomes:
+            raise InputError('this feedback needs its game\'s outcomes; use the kind "outcomes"')
         if self.rewards and self.bound_losses.opponent is Opponent.ADAPTIVE:
             raise InputError("an adaptive adversary gives losses; remove `rewards = true`")
         if self.setting.signed and (reason := self.decision_set.lacks(Capability.SIGNED_COSTS)):

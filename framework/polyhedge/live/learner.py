@@ -84,6 +84,7 @@ class Learner:
         nominal, history = config.pop("nominal", None), config.pop("history", None)
         session = self._session = Session(build(Setup, config, context))
         self.decision_set = members = session.setup.decision_set
+        self.feedback = session.setup.feedback
         self._lock = threading.Lock()
         self._notes = session.setup.plan.notes
         self._evidence: Evidence | None = None

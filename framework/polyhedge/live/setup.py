@@ -11,7 +11,7 @@ from polyhedge.config.build import gather
 from polyhedge.config.export import to_config
 from polyhedge.errors import ConfigError
 from polyhedge.game.compatibility import Plan, plan, raw_setting
-from polyhedge.game.problem import MOST_ROUNDS, set_to_play
+from polyhedge.game.problem import MOST_ROUNDS, check_rewards, set_to_play
 from polyhedge.parameters import Component, Parameter, component
 from polyhedge.protocols.feedback import Feedback
 from polyhedge.protocols.strategy import Scale, Setting, Strategy
@@ -45,6 +45,7 @@ class Setup(Component):
             raise ConfigError([("loss_range", "must be [low, high] with low below high")])
         gather([("set", lambda: self.decision_set)])
         gather([("feedback", lambda: self.feedback.check(self.decision_set))])
+        gather([("rewards", lambda: check_rewards(self.rewards, self.feedback))])
         if self.setting.signed:
             self.decision_set.require(Capability.SIGNED_COSTS)
 

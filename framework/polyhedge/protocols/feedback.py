@@ -52,6 +52,9 @@ class Feedback(Component, ABC):
     Otherwise gaps are handled as absent feedback, and regret bounds are withheld.
     """
 
+    needs_outcomes: ClassVar[bool] = False
+    """True if it holds a game's loss matrix and reads `Round.outcomes`."""
+
     @abstractmethod
     def reveal(self, actions: Floats, losses: "Round", draws: Draws) -> Observation:
         """A copy of just what is revealed to runs that played `actions`, (runs, d)."""

@@ -62,6 +62,8 @@ class Losses:
     """How many rounds there are, if they run out."""
     nonnegative: bool = False
     """Promises that unbounded losses are never below zero."""
+    has_outcomes: bool = False
+    """True if its rounds carry `outcomes`."""
     notes: Mapping[str, Any] = attrs.field(factory=dict)
     """Facts for `describe` and the results, as JSON values, such as how many cells were filled."""
     extremes: tuple[float, float] | None = attrs.field(

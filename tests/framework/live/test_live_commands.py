@@ -1,0 +1,74 @@
+import json
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from polyhedge.cli import main
+
+SET = """
+kind = "paths"
+graph = { file = "edges.csv", tail = "from", head = "to", id = "road", directed = true }
+source = "home"
+target = "work"
+"""
+STUDY = f"""
+horizon = 10
+[[problem]]
+feedback = "bandit"
+losses = {{ kind = "bernoulli", gap = 0.2 }}
+loss_range = [-9, 9]
+[problem.set]{SET}
+[[strategy]]
+kind = "comband"
+name = "mine"
+[[strategy]]
+kind = "uniform"
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "road,from,to,minutes\n=1+1,mill,work,4\n007,home,mill,3\nÅ vej,home,work,20\n"
+    (tmp_path / "edges.csv").write_text(rows, encoding="utf-8")
+    (tmp_path / "live.toml").write_text(f'strategy = "greedy"\nnominal = "minutes"\n[set]{SET}')
+    (tmp_path / "study.toml").write_text(STUDY)
+
+    def invoke(*words, status=0):
+        result = CliRunner().invoke(main, words, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in words else result.output
+
+    return invoke
+
+
+def test_a_week_of_commuting(run):
+    assert run("start", "live.toml", "l.db", "--json")["strategy"] == "greedy"
+    assert run("ask", "l.db") == "ticket 1\n007\n=1+1\n"
+    assert run("ask", "l.db", "-u", "007", "--json")["labels"] == ["Å vej"]
+    assert "not a number" in run("tell", "l.db", "1", "007=3,5", status=2)
+    assert not run("tell", "l.db", "1", "007=3.5", "=1+1=60", "--json")["repeat"]
+    assert run("tell", "l.db", "1", "3.5", "60", "--json")["repeat"]
+    status = run("status", "l.db", "--json")
+    assert (status["open_tickets"], status["best_guess"]) == ([2], ["Å vej"])
+    assert status["estimates"]["007"] == {"mean": 3.5, "count": 1}
+    run("abandon", "l.db", "2")
+    assert "2 (1 told, 1 abandoned)" in run("status", "l.db")
+    run("log", "l.db", "log.csv")
+    assert not pd.read_csv("log.csv", dtype=str).label.str.startswith("=").any()
+
+
+def test_no_file_is_overwritten(run):
+    run("start", "live.toml", "l.db")
+    assert "exists already" in run("start", "live.toml", "l.db", status=2)
+    assert "exists already" in run("log", "l.db", "edges.csv", status=2)
+    assert "no learner file" in run("ask", "other.db", status=2)
+
+
+def test_a_study_goes_live(run):
+    assert "mine, uniform" in run("start", "study.toml", "l.db", status=2)
+    started = run("start", "study.toml", "l.db", "--strategy", "mine", "--json")
+    assert (started["strategy"], started["loss_range"]) == ("comband", [-9, 9])
+    assert sum(run("ask", "l.db", "--json")["probabilities"].values()) == pytest.approx(1.5)
+    assert run("tell", "l.db", "1", "-2.5") == "ticket 1 told\n"
