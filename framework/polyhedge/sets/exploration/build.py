@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from polyhedge.arrays import Floats
 from polyhedge.errors import InputError, UnsupportedError, suggestion
 from polyhedge.sets.base import DecisionSet
 from polyhedge.sets.capability import Capability
@@ -79,7 +80,7 @@ def _graded(exploration: Exploration, efficiency: float) -> Exploration:
     report = {**exploration.report, "efficiency": min(1.0, efficiency)}
     if efficiency < _NEAR_OPTIMAL:
         report["note"] = (
-            f"the set is too large for a full search; proved to reach {efficiency:.1%} of the best"
+            f"the search or its proof was cut short; proved to reach {efficiency:.1%} of the best"
         )
     return attrs.evolve(exploration, report=report)
 
@@ -111,11 +112,11 @@ def _spanner(decision_set: DecisionSet) -> Exploration:
     )
 
 
-def _by_columns(decision_set: DecisionSet, name: str, *powers: float) -> tuple[Exploration, Any]:
+def _by_columns(decision_set: DecisionSet, name: str, *powers: float) -> tuple[Exploration, Floats]:
     columns = generate_columns(decision_set, powers)
     design = finite_design(decision_set, columns.members, columns.weights)
     report: dict[str, Any] = {"method": "column generation", "support": len(columns.members)}
-    return _certified(decision_set, name, design, **report), columns.scorer
+    return _certified(decision_set, name, design, **report), columns.witness
 
 
 def _uniform_if_any(decision_set: DecisionSet, name: str) -> list[Exploration]:
@@ -149,18 +150,19 @@ def _g_optimal(decision_set: DecisionSet) -> Exploration:
 def _e_optimal(decision_set: DecisionSet) -> Exploration:
     """The largest λ_min found. Any T ⪰ 0 on the span with trace 1 proves λ_min ≤ max vᵀ T v."""
 
-    def ceiling(factor: Any) -> float:
+    def ceiling(factor: Floats) -> float:
         return bracket(decision_set, factor / np.linalg.norm(factor))[1]
 
-    basis, most = decision_set.span.basis, np.inf
+    basis = decision_set.span.basis
+    most = decision_set.max_size / decision_set.span.rank
     found = _uniform_if_any(decision_set, "e_optimal")
     for uniform in found:
         values, vectors = np.linalg.eigh(basis.T @ uniform.second_moment @ basis)
-        most = ceiling((basis @ vectors[:, values <= values[0] + 1e-9]).T)
+        most = min(most, ceiling((basis @ vectors[:, values <= values[0] + 1e-9]).T))
     if all(each.lambda_min < 0.99 * most for each in found):
-        exploration, scorer = _by_columns(decision_set, "e_optimal", 1, 6, 36, 216)
+        exploration, witness = _by_columns(decision_set, "e_optimal", 1, 6, 36, 216)
         found.append(exploration)
-        most = min(most, ceiling(scorer))
+        most = min(most, ceiling(witness))
     best = max(found, key=lambda each: each.lambda_min)
     most = max(most, best.lambda_min)
     best = attrs.evolve(best, report={**best.report, "lambda_min_at_most": most})

@@ -26,11 +26,11 @@ _MOST_STEPS = 100
 
 @attrs.frozen(eq=False)
 class Columns:
-    """A design, and the factor F, (r, d), whose |F v|² is a member's score under it."""
+    """A design, and the F, (r, d) and of unit norm, that had the least max |F v|² on the way."""
 
     members: Floats
     weights: Floats
-    scorer: Floats
+    witness: Floats
 
 
 def generate_columns(decision_set: DecisionSet, powers: Sequence[float]) -> Columns:
@@ -43,16 +43,15 @@ def generate_columns(decision_set: DecisionSet, powers: Sequence[float]) -> Colu
     members, weights = independent_members(decision_set), np.full(rank, 1 / rank)
     rng = np.random.default_rng(0)
     rounds = _LISTED_ROUNDS if listed else max(3, _SEARCHED_ROUNDS // len(powers))
+    witness, least, work = basis.T / np.sqrt(rank), decision_set.max_size / rank, 0.0
     for power in powers:
-        work = _WORK / len(powers)
+        work += _WORK / len(powers)
         for rounds_left in range(rounds, 0, -1):
             step_cost = rank**2 * (2 * len(members) + 10 * rank)
             steps = int(np.clip(work / min(rounds_left, 8) / step_cost, 3, _MOST_STEPS))
             weights, scorer = _reweigh(members @ basis, weights, power, steps)
             scorer = scorer @ basis.T
             work -= steps * step_cost
-            if rounds_left == 1 or work < 0:
-                break
             if listed:
                 candidates = decision_set.member_matrix
                 work -= candidates.size * rank
@@ -60,16 +59,18 @@ def generate_columns(decision_set: DecisionSet, powers: Sequence[float]) -> Colu
                 starts = rng.normal(size=(min(2 * rank, _MOST_STARTS), rank)) @ basis.T
                 candidates = climb(decision_set, scorer, starts)
             scores = squares(scorer, candidates)
-            if scores.max() <= 1 + TOLERANCE:
+            if scores.max() < least * (trace := np.square(scorer).sum()):
+                witness, least = scorer / np.sqrt(trace), scores.max() / trace
+            if scores.max() <= 1 + TOLERANCE or rounds_left == 1 or work < 0:
                 break
             best = np.argsort(-scores, kind="stable")[: 3 * rank]
             members, weights = _extended(members, weights, candidates[best[scores[best] > 1]])
-    return Columns(members, weights, scorer)
+    return Columns(members, weights, witness)
 
 
 def _extended(members: Floats, weights: Floats, new: Floats) -> tuple[Floats, Floats]:
     """Drop the members that lost their weight, and give the new ones a little."""
-    kept = weights > 1e-4 / len(weights)
+    kept = weights >= min(weights.max() * 1e-3, 0.1 / len(weights))
     members = distinct(np.concatenate([members[kept], new]))
     added = len(members) - kept.sum()
     return members, np.append(weights[kept], np.full(added, 0.1 / len(members)))

@@ -1,15 +1,20 @@
 """A barycentric spanner: r members in terms of which every member has small coefficients."""
 
+from itertools import count
+
 import numpy as np
 
 from polyhedge.arrays import Floats
 from polyhedge.sets.base import DecisionSet
+from polyhedge.sets.capability import Capability
 from polyhedge.sets.exploration.oracle import maxima
 from polyhedge.sets.exploration.span import independent_members
 
 _COEFFICIENT = 2.0
 """The search ends once no member has a coefficient above this, which keeps it polynomial."""
 _WORTH_A_SWAP = 1.01
+_EAGER_PASSES = 5
+"""Where the oracle is quick, this many passes go on for any swap at all."""
 
 
 def barycentric_spanner(decision_set: DecisionSet) -> tuple[Floats, Floats]:
@@ -20,12 +25,13 @@ def barycentric_spanner(decision_set: DecisionSet) -> tuple[Floats, Floats]:
     """
     members, coordinates = independent_members(decision_set), decision_set.span.coordinates
     readers = np.zeros(members.shape)
-    while True:
+    eager = _EAGER_PASSES if decision_set.has(Capability.SECOND_MOMENTS) else 0
+    for number in count():
         readers[:, coordinates] = np.linalg.inv(members[:, coordinates]).T
         extremes, bounds = maxima(decision_set, np.concatenate([readers, -readers]))
         coefficients = extremes @ readers.T
-        if np.abs(coefficients).max() <= _COEFFICIENT + 1e-9:
-            return members, bounds.reshape(2, -1).max(axis=0)
+        if np.abs(coefficients).max() <= (_WORTH_A_SWAP if number < eager else _COEFFICIENT + 1e-9):
+            break
         while True:
             row, slot = divmod(int(np.abs(coefficients).argmax()), len(members))
             incoming = coefficients[row].copy()
@@ -35,3 +41,4 @@ def barycentric_spanner(decision_set: DecisionSet) -> tuple[Floats, Floats]:
             shares = coefficients[:, slot] / incoming[slot]
             coefficients -= np.outer(shares, incoming)
             coefficients[:, slot] = shares
+    return members, bounds.reshape(2, -1).max(axis=0)
