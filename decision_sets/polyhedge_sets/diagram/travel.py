@@ -1,11 +1,24 @@
-"""Putting the edges of a route or a tour in the order of travel."""
+"""Travelling along a graph's edges."""
 
-from polyhedge import Floats, InputError
+import numpy as np
+
+from polyhedge import Floats
+from polyhedge.arrays import Ints
 from polyhedge_sets.graphs import Graph
 
 
+def arcs_of(graph: Graph) -> tuple[Ints, Ints, Ints]:
+    """(tails, heads, edges), sorted by tail. An undirected edge gives two arcs and a loop none."""
+    edges = np.flatnonzero(graph.tails != graph.heads)
+    tails, heads = graph.tails[edges], graph.heads[edges]
+    if not graph.directed:
+        tails, heads, edges = np.r_[tails, heads], np.r_[heads, tails], np.r_[edges, edges]
+    order = np.lexsort((edges, tails))
+    return tails[order], heads[order], edges[order]
+
+
 def travel_order(graph: Graph, member: Floats, start: int) -> list[int]:
-    """The edges of `member` as they are met from `start`. Of two ways to go, the earlier edge."""
+    """The edges of `member` that are met going on from `start`; of two ways, the earlier edge."""
     edges = member.nonzero()[0]
     leaving: dict[int, dict[int, int]] = {}
     ends = graph.tails[edges].tolist(), graph.heads[edges].tolist()
@@ -18,6 +31,4 @@ def travel_order(graph: Graph, member: Floats, start: int) -> list[int]:
         edge, node = next(iter(onward.items()))
         leaving.get(node, {}).pop(edge, None)
         order.append(edge)
-    if len(order) != len(edges):
-        raise InputError("these edges do not form one route")
     return order

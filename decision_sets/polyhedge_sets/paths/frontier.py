@@ -20,7 +20,7 @@ from polyhedge_sets.diagram import Diagram
 from polyhedge_sets.paths.ordering import MOST_FRONTIER, narrow_order
 from polyhedge_sets.paths.roads import Roads
 
-MOST_STATES = 4_000_000
+MOST_STATES = 6_000_000
 _LEVEL_CHARGE = 200
 """A level takes as long as this many states, however few it has."""
 
@@ -137,7 +137,7 @@ def _descend(states: States, level: _Level, directed: bool) -> tuple[Ints, State
     return children, after[kept]
 
 
-def _reduce(levels: list[_Level], children: list[Ints], dimension: int) -> Diagram:
+def _reduce(levels: list[_Level], children: list[NDArray[np.int32]], dimension: int) -> Diagram:
     """From the bottom up, drop the states that take no arc and merge those with equal children."""
     outcomes = np.array([_FAIL, _DONE])
     node_of, made = outcomes, _FIRST
@@ -177,5 +177,5 @@ def simple_paths(roads: Roads) -> Diagram | str:
                 f"after {done:,} of {len(levels):,} pairs of adjacent nodes"
             )
         below, states = _descend(states, level, roads.directed)
-        children.append(below)
+        children.append(below.astype(np.int32))
     return _reduce(levels, children, roads.dimension)

@@ -48,7 +48,7 @@ class Paths(EdgeSet, DiagramSet):
     to Dijkstra's method, while negative costs and the law use a decision diagram of exactly the
     simple paths. That is built on first need, and a graph too wide for it keeps Dijkstra's method.
 
-    With nominal costs c, exponential weights start from q(v) ∝ exp(-prior · c·v / mean edge cost).
+    With nominal costs c, exponential weights start from q(v) ∝ exp(-prior · c·v / median of c).
     `max_detour` keeps the edges that lie on a walk from source to target of nominal cost at most
     that many times the least. The members are then all simple paths over those edges.
     """
@@ -70,7 +70,7 @@ class Paths(EdgeSet, DiagramSet):
     prior: Annotated[
         float | None,
         Parameter(
-            "Nats of initial weight that a route loses per average edge of nominal cost; "
+            "Nats of initial weight that a route loses per median edge of nominal cost; "
             f"by default {DEFAULT_PRIOR:g} with `nominal` and 0 without.",
             minimum=0,
             maximum=1_000_000,
@@ -155,7 +155,8 @@ class Paths(EdgeSet, DiagramSet):
         if self.max_detour is None or not len(through):
             return roads
         near = through <= self.max_detour * through.min() * (1 + _ROUNDING)
-        return roads.only(np.isin(roads.edges, roads.edges[near]))
+        roads = roads.only(np.isin(roads.edges, roads.edges[near]))
+        return roads.only(roads.shortest_through(self._lengths) < np.inf)
 
     @cached_property
     def _built(self) -> Diagram | str:
@@ -249,7 +250,8 @@ class Paths(EdgeSet, DiagramSet):
 
     @cached_property
     def log_prior(self) -> Floats:
-        return 0.0 - self._prior_strength * self._lengths / self._lengths.mean()
+        typical = float(np.median(self._lengths[self._lengths > 0]))
+        return 0.0 - self._prior_strength * self._lengths / typical
 
     @cached_property
     def _flows(self) -> "FlowHull":
@@ -280,7 +282,7 @@ class Paths(EdgeSet, DiagramSet):
 
     def describe(self) -> dict[str, Any]:
         whole, through = self._unrestricted
-        facts: dict[str, Any] = {"cycles": self._roads.order is None, "prior": self._prior_strength}
+        facts: dict[str, Any] = {"prior": self._prior_strength}
         if self.nominal is not None:
             facts["least_nominal_cost"] = float(through.min())
         if self.max_detour is not None:

@@ -11,6 +11,7 @@ import numpy as np
 from polyhedge import Floats
 from polyhedge.arrays import Bools, Ints
 from polyhedge_sets.diagram import Diagram
+from polyhedge_sets.diagram.travel import arcs_of
 from polyhedge_sets.graphs import Graph
 
 
@@ -53,13 +54,10 @@ class Roads:
     @classmethod
     def of(cls, graph: Graph, source: int, target: int) -> "Roads":
         """All arcs but loops, those into the source and those out of the target."""
-        tails, heads, edges = graph.tails, graph.heads, np.arange(len(graph.tails))
-        if not graph.directed:
-            tails, heads, edges = np.r_[tails, heads], np.r_[heads, tails], np.r_[edges, edges]
-        order = np.lexsort((edges, tails))
-        arcs = tails[order], heads[order], edges[order]
-        every = cls(len(graph.nodes), *arcs, source, target, graph.directed, len(graph.tails))
-        return every.only((arcs[0] != arcs[1]) & (arcs[1] != source) & (arcs[0] != target))
+        tails, heads, edges = arcs_of(graph)
+        nodes, dimension = len(graph.nodes), len(graph.tails)
+        every = cls(nodes, tails, heads, edges, source, target, graph.directed, dimension)
+        return every.only((heads != source) & (tails != target))
 
     def only(self, kept: Bools) -> "Roads":
         """The arcs for which `kept` is true."""

@@ -1,0 +1,209 @@
+"""The set of Hamiltonian cycles."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyhedge import (
+    Capability,
+    ConfigError,
+    Floats,
+    InputError,
+    Label,
+    Parameter,
+    component,
+)
+from polyhedge.arrays import Ints
+from polyhedge.errors import listing
+from polyhedge.labels import label_text
+from polyhedge_sets.cycles.circuit import circuit_model
+from polyhedge_sets.cycles.held_karp import tour_diagram
+from polyhedge_sets.diagram import Diagram, DiagramSet
+from polyhedge_sets.diagram.travel import arcs_of, travel_order
+from polyhedge_sets.graphs import EdgeSet, Graph
+from polyhedge_sets.solvers.cp_sat import CpSatOracle, new_solver, solve
+
+MOST_NODES = 300
+MOST_LAW_NODES = 16
+MOST_COMPILED_NODES = 18
+MOST_DIAGRAM_ARCS = 12_000_000
+_SEARCH_EFFORT = 5.0
+"""How long CP-SAT looks for a first tour when the set is made. The oracle has no such limit."""
+_NO_TOUR = "the graph has no tour that visits every node once"
+
+
+@component
+class HamiltonianCycles(EdgeSet, DiagramSet):
+    """The tours that visit every node once, in the complete graph on `nodes` or in a `graph`.
+
+    An undirected tour and its reverse are one member. The Gibbs law, to 16 nodes, and the compiled
+    oracle, to 18, are the Held-Karp recursion, at O(n² 2ⁿ) a run. Larger graphs have CP-SAT's
+    oracle and no law.
+    """
+
+    nodes: Annotated[
+        int | None, Parameter("The size of a complete graph.", minimum=2, maximum=MOST_NODES)
+    ] = None
+    graph: Annotated[Graph | None, Parameter("In place of `nodes`: a graph of your own.")] = None
+    directed: Annotated[
+        bool | None,
+        Parameter("Whether edges have a direction; by default as in `graph`, and not for `nodes`."),
+    ] = None
+    oracle: Annotated[
+        Literal["compiled", "ortools"] | None,
+        Parameter(f"By default compiled to {MOST_COMPILED_NODES} nodes, and OR-Tools beyond."),
+    ] = None
+    effort: Annotated[
+        float | None,
+        Parameter(
+            "Stop CP-SAT after this much work, roughly seconds, and report its gap.", above=0
+        ),
+    ] = None
+
+    examples = ({"nodes": 5}, {"nodes": 4, "directed": True})
+
+    def validate(self) -> None:
+        if (self.nodes is None) == (self.graph is None):
+            raise InputError("give either `nodes` or `graph`")
+        key, graph = "nodes" if self.graph is None else "graph", self.network
+        if self.directed not in (None, graph.directed):
+            cause = f"the graph is {'' if graph.directed else 'un'}directed; say so in `graph`"
+            raise ConfigError([("directed", f"{cause}, or leave this key out")])
+        fewest = 2 if graph.directed else 3
+        if not fewest <= self._size <= MOST_NODES:
+            cause = f"must have from {fewest} to {MOST_NODES} nodes, not {self._size:,}"
+            raise ConfigError([(key, cause)])
+        if self.oracle == "compiled" and (reason := self._too_large(MOST_COMPILED_NODES)):
+            raise ConfigError(
+                [("oracle", f'"compiled" cannot be used, as {reason}; use "ortools"')]
+            )
+        if not self._complete:
+            self._require_a_tour()
+
+    def _require_a_tour(self) -> None:
+        graph = self.network
+        ways = np.minimum(*(np.bincount(ends, minlength=self._size) for ends in self._neighbours))
+        stuck = [label_text(graph.nodes[n]) for n in np.flatnonzero(ways < 2 - graph.directed)]
+        if stuck:
+            raise InputError(f"{_NO_TOUR}: no tour can both enter and leave {listing(stuck)}")
+        if self._compiled:
+            _ = self.diagram
+            return
+        try:
+            solve(new_solver(_SEARCH_EFFORT), circuit_model(graph)[0])
+        except InputError:
+            raise InputError(_NO_TOUR) from None
+
+    @cached_property
+    def network(self) -> Graph:
+        return self.graph or Graph.complete(self.nodes or 0, bool(self.directed))
+
+    @property
+    def _size(self) -> int:
+        return len(self.network.nodes)
+
+    @cached_property
+    def _neighbours(self) -> Ints:
+        """The distinct (tail, head) pairs, as two rows."""
+        tails, heads, _ = arcs_of(self.network)
+        return np.stack(np.divmod(np.unique(tails * self._size + heads), self._size))
+
+    @cached_property
+    def _arcs(self) -> int:
+        return len(arcs_of(self.network)[0])
+
+    @property
+    def _complete(self) -> bool:
+        """Whether each pair is joined exactly once, so that closed forms apply."""
+        return self._arcs == len(self._neighbours[0]) == self._size * (self._size - 1)
+
+    def _too_large(self, most_nodes: int) -> str | None:
+        if self._size > most_nodes:
+            return f"it has {self._size} nodes, past the limit of {most_nodes}"
+        if self._arcs * 2.0 ** (self._size - 3) > MOST_DIAGRAM_ARCS:
+            return f"its parallel edges take the diagram past {MOST_DIAGRAM_ARCS:,} arcs"
+        return None
+
+    def why_no_law(self) -> str | None:
+        return self._too_large(MOST_LAW_NODES)
+
+    @cached_property
+    def diagram(self) -> Diagram:
+        diagram = tour_diagram(self.network)
+        if diagram is None:
+            raise InputError(_NO_TOUR)
+        return diagram
+
+    @cached_property
+    def _compiled(self) -> bool:
+        return self.oracle != "ortools" and not self._too_large(MOST_COMPILED_NODES)
+
+    @cached_property
+    def _solver(self) -> CpSatOracle:
+        return CpSatOracle(*circuit_model(self.network), self.effort)
+
+    def argmin(self, costs: Floats) -> Floats:
+        if self._compiled:
+            return self.diagram.argmin(costs)
+        return self._solver.certified_argmin(costs)[0]
+
+    def certified_argmin(self, costs: Floats) -> tuple[Floats, Floats]:
+        if self._compiled:
+            return super().certified_argmin(costs)
+        return self._solver.certified_argmin(costs)
+
+    def contains(self, vector: ArrayLike) -> bool:
+        point, graph = self._batch(vector, "vector")[0], self.network
+        if not np.isin(point, (0, 1)).all():
+            return False
+        out, into = (np.bincount(ends, point, self._size) for ends in (graph.tails, graph.heads))
+        balanced = (out + into == 2) & ((out == into) | (not graph.directed))
+        return bool(balanced.all()) and len(travel_order(graph, point, 0)) == self._size
+
+    def member_labels(self, member: Floats) -> tuple[Label, ...]:
+        """Starting from the graph's first node."""
+        return tuple(self.labels[edge] for edge in travel_order(self.network, member, 0))
+
+    def lacks(self, capability: Capability) -> str | None:
+        if capability is Capability.ENUMERATION:
+            return self.why_no_law() or super().lacks(capability)
+        return super().lacks(capability)
+
+    @cached_property
+    def count(self) -> int | None:
+        if self._complete:
+            return math.factorial(self._size - 1) // (2 - self.network.directed)
+        return None if self.why_no_law() else self.diagram.count()
+
+    @cached_property
+    def log_count(self) -> float:
+        """Without a count, the bound that each node is left by one of its arcs."""
+        if self.count is not None:
+            return math.log(self.count)
+        return float(np.log(np.bincount(arcs_of(self.network)[0])).sum())
+
+    @cached_property
+    def min_size(self) -> int:
+        return self._size
+
+    @cached_property
+    def max_size(self) -> int:
+        return self._size
+
+    @cached_property
+    def rank(self) -> int:
+        if not self._complete:
+            return super().rank
+        return max(1, math.comb(self._size - 1, 2) * (1 + self.network.directed))
+
+    @property
+    def approximations(self) -> tuple[str, ...]:
+        if self.effort is None or self._compiled:
+            return ()
+        return (f"CP-SAT stops at effort {self.effort:g}, so a tour may not be the shortest.",)
+
+    def describe(self) -> dict[str, Any]:
+        return {"oracle": "compiled" if self._compiled else "ortools"}
