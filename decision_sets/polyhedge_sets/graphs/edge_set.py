@@ -1,6 +1,7 @@
 """What the sets whose coordinates are a graph's edges have in common."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -23,13 +24,21 @@ class EdgeSet(DecisionSet):
         return self.network.labels
 
     def aliases(self) -> Sequence[tuple[Label, int]]:
-        if self.network.directed:
-            return ()
-        return [
-            ((label[1], label[0], *label[2:]), index)
-            for index, label in enumerate(self.labels)
-            if isinstance(label, tuple)
-        ]
+        """(v, u) for an undirected (u, v); and (u, v) for an edge that has no parallel one."""
+        graph = self.network
+        names: list[tuple[Label, int]] = []
+        if any(not isinstance(label, tuple) or len(label) > 2 for label in self.labels[:1]):
+            for edge, ends in enumerate(
+                zip(graph.tails.tolist(), graph.heads.tolist(), strict=True)
+            ):
+                ways = {ends} if graph.directed else {ends, ends[::-1]}
+                names += [((graph.nodes[u], graph.nodes[v]), edge) for u, v in ways]
+            counts = Counter(pair for pair, _ in names)
+            names = [name for name in names if counts[name[0]] == 1]
+        if not graph.directed:
+            labels = enumerate(self.labels)
+            names += [((n[1], n[0], *n[2:]), i) for i, n in labels if isinstance(n, tuple)]
+        return names
 
     def attribute(self, name: str) -> Floats:
         return self.network.numbers(name)

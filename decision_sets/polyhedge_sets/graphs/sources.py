@@ -1,22 +1,121 @@
 """The forms a `graph` parameter can take."""
 
-from typing import Any
+import os
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-import numpy as np
+import attrs
 
+from polyhedge import InputError, InputFile, Parameter, component
+from polyhedge.config.build import build
 from polyhedge.config.context import Context
+from polyhedge.files.text import decode, is_parquet, read_content
+from polyhedge.parameters import Component
+from polyhedge_sets.graphs.draft import Draft
+from polyhedge_sets.graphs.gml import gml_draft
 from polyhedge_sets.graphs.graph import Graph
+from polyhedge_sets.graphs.graphml import graphml_draft
+from polyhedge_sets.graphs.objects import list_draft, networkx_draft, node_name
+from polyhedge_sets.graphs.tsplib import tsplib_graph
+
+
+@component
+class GraphSource(Component):
+    """A graph from a file, from a list of edges, from a data frame or from networkx."""
+
+    file: Annotated[InputFile | None, Parameter("An edge table, GraphML, GML or TSPLIB.")] = None
+    edges: Annotated[
+        Any, Parameter("In place of a file: a list of edges, a data frame or a networkx graph.")
+    ] = None
+    tail: Annotated[str | None, Parameter("A table's column of each edge's first node.")] = None
+    head: Annotated[str | None, Parameter("A table's column of each edge's second node.")] = None
+    id: Annotated[str | None, Parameter("The column or attribute that labels the edges.")] = None
+    directed: Annotated[
+        bool | None, Parameter("Whether edges are one-way, where the source does not say.")
+    ] = None
+    node_id: Annotated[str | None, Parameter("The node attribute that names the nodes.")] = None
+    nodes: Annotated[
+        tuple[Any, ...], Parameter("For a table or a list: the nodes in order, lone ones included.")
+    ] = ()
+    positions: Annotated[
+        tuple[str, ...] | None,
+        Parameter("For drawing: [x, y] of nodes, or the columns [tail x, tail y, head x, head y]."),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Parameter("The decimal mark, where the file leaves it open.")
+    ] = None
+
+    def validate(self) -> None:
+        if (self.file is None) == (self.edges is None):
+            raise InputError("needs either file or edges")
+        if (self.tail is None) != (self.head is None):
+            raise InputError("needs both tail and head, or neither")
+
+    def read(self) -> Graph:
+        draft = self._from_file(self.file) if self.file else self._from_edges()
+        if isinstance(draft, Graph):
+            self._refuse("a TSPLIB file", "id", "node_id", "positions")
+        if draft.directed is not None:
+            self._refuse("a graph that lists its own nodes and edges", "tail", "nodes")
+            if self.directed and not draft.directed:
+                raise InputError("directed is true, but the graph says that it is undirected")
+        directed = draft.directed if self.directed is None else self.directed
+        if isinstance(draft, Graph):
+            if directed != draft.directed:
+                raise InputError("directed is false, but the file is of TYPE ATSP")
+            return draft
+        draft.directed = directed
+        draft.nodes = draft.nodes or [node_name(node, "nodes") for node in self.nodes]
+        if self.decimal:
+            draft.marks = dict.fromkeys(draft.edge_attributes, self.decimal)
+        if self.node_id:
+            draft.name_nodes_by(self.node_id)
+        return draft.graph(self.id, self.positions)
+
+    def _refuse(self, source: str, *names: str) -> None:
+        for name in names:
+            if getattr(self, name):
+                raise InputError(f"{name} does not apply to {source}")
+
+    def _from_edges(self) -> Draft:
+        if hasattr(self.edges, "is_multigraph"):
+            return networkx_draft(self.edges)
+        if not hasattr(self.edges, "columns"):
+            self._refuse("a list of edges", "tail")
+            return list_draft(self.edges)
+        from polyhedge.files.tables import frame_table
+        from polyhedge_sets.graphs.edge_table import table_draft
+
+        return table_draft(frame_table(self.edges, "edges", self.decimal), self.tail, self.head)
+
+    def _from_file(self, file: InputFile) -> Draft | Graph:
+        """The format is told by the content, whatever the file's name."""
+        content, name = read_content(file), str(file.path)
+        text = "" if is_parquet(content) else unicodedata.normalize("NFC", decode(content, file))
+        opening = text[:20_000]
+        if re.match(r"\s*<[?!]|\s*<(\w+:)?graphml", opening):
+            return graphml_draft(text, name)
+        if re.search(r"^[ \t]*graph\s*\[", opening, re.MULTILINE):
+            return gml_draft(text, name)
+        if re.search(r"^[ \t]*DIMENSION[ \t]*:", opening, re.MULTILINE | re.IGNORECASE):
+            return tsplib_graph(text, name)
+        from polyhedge.files.tables import read_table
+        from polyhedge_sets.graphs.edge_table import USUAL_ENDS, table_draft
+
+        ends = [self.tail, self.head] if self.tail else [n for pair in USUAL_ENDS for n in pair]
+        expected = [column for column in (*ends, self.id) if column]
+        table = read_table(attrs.evolve(file, inline=content), expected, decimal=self.decimal)
+        return table_draft(table, self.tail, self.head)
 
 
 def graph_from_config(value: Any, context: Context) -> Graph:
-    import networkx as nx
-
-    if isinstance(value, dict):  # {"edges": [[u, v], ...], "directed": false}
-        kind = nx.MultiDiGraph if value.get("directed") else nx.MultiGraph
-        value = kind([tuple(edge) for edge in value["edges"]])
-    index = {node: number for number, node in enumerate(value)}
-    edges = list(value.edges(data=True))
-    tails, heads = (np.array([index[e[end]] for e in edges], dtype=np.int64) for end in (0, 1))
-    names = {name for edge in edges for name in edge[2]}
-    attributes = {name: [edge[2].get(name) for edge in edges] for name in names}
-    return Graph(tuple(index), tails, heads, value.is_directed(), None, attributes)
+    if isinstance(value, str | os.PathLike):
+        value = {"file": value}
+    elif hasattr(value, "is_multigraph") or hasattr(value, "columns") or isinstance(value, list):
+        value = {"edges": value}
+    elif not isinstance(value, Mapping):
+        raise InputError(f"must be {Graph.config_phrase}, not {str(value)[:80]}")
+    source: GraphSource = build(GraphSource, value, context)
+    return source.read()

@@ -15,13 +15,10 @@ from polyhedge.files.header import find_start
 from polyhedge.files.input_files import InputFile
 from polyhedge.files.numbers import Mark, is_number
 from polyhedge.files.table import Table, unguarded
-from polyhedge.files.text import check_unpacked, decode, read_content
+from polyhedge.files.text import check_unpacked, decode, is_parquet, read_content
 from polyhedge.labels import label_text
 
-__all__ = ["PARQUET", "Table", "frame_table", "read_cells", "read_matrix", "read_table"]
-
-PARQUET = b"PAR1"
-"""How a Parquet file begins and ends."""
+__all__ = ["Table", "frame_table", "read_cells", "read_matrix", "read_table"]
 
 
 def read_table(
@@ -37,7 +34,7 @@ def read_table(
     left out. Time and memory are linear in the size of the file.
     """
     content = read_content(file)
-    if content.startswith(PARQUET) and content.endswith(PARQUET):
+    if is_parquet(content):
         return _parquet_table(content, file, decimal)
     cells, separator = _cut(content, file, expected, recognised)
     header = cells.row(0)

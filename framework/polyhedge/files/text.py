@@ -32,6 +32,10 @@ def read_content(file: InputFile) -> bytes:
     return content
 
 
+def is_parquet(content: bytes) -> bool:
+    return content.startswith(b"PAR1\x15")
+
+
 def check_unpacked(size: int, file: InputFile) -> None:
     if size > MOST_UNPACKED_BYTES:
         raise InputError(f"{file.path} holds more than the limit of {MOST_UNPACKED_BYTES:,} bytes")

@@ -38,9 +38,9 @@ def time_ranks(
             odd = numbers.index(None)
             raise InputError(f"{place(odd)}: {texts[odd]!r} is not a number, as the first time is")
         return _ranks([Decimal(number) for number in numbers if number])
-    if re.fullmatch(r"(\d{4}\W?)?[^\W\d]+\W*\d+", texts[0]):
-        if len({re.sub(r"\d+", "0", text) for text in texts}) == 1:
-            return _ranks([tuple(map(Decimal, re.findall(r"\d+", text))) for text in texts])
+    counted = re.fullmatch(r"(\d{4}\W?)?[^\W\d]+\W*\d+", texts[0])
+    if counted and len({re.sub(r"\d+", "0", text) for text in texts}) == 1:
+        return _ranks([tuple(map(Decimal, re.findall(r"\d+", text))) for text in texts])
     return _date_ranks(texts, place, dates)
 
 

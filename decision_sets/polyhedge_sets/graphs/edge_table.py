@@ -1,0 +1,62 @@
+"""Graphs from tables with a row for each edge."""
+
+import re
+from contextlib import suppress
+
+from polyhedge import InputError
+from polyhedge.errors import listing
+from polyhedge.files.header import folded
+from polyhedge.files.numbers import Mark
+from polyhedge.files.tables import Table
+from polyhedge_sets.graphs.draft import Columns, Draft, whole_numbers
+from polyhedge_sets.graphs.graph import check_edges
+
+USUAL_ENDS = (
+    ("tail", "head"),
+    ("source", "target"),
+    ("from", "to"),
+    ("u", "v"),
+    ("src", "dst"),
+    ("origin", "destination"),
+    ("source", "destination"),
+    ("from_node", "to_node"),
+    ("node1", "node2"),
+    ("start", "end"),
+)
+
+
+def table_draft(table: Table, tail: str | None, head: str | None) -> Draft:
+    """Every other column becomes an edge attribute."""
+    check_edges(len(table))
+    ends = [table.position(name) for name in ((tail, head) if tail and head else _usual(table))]
+    if ends[0] == ends[1]:
+        raise InputError("tail and head name the same column")
+    texts = [text for end in ends for text in table.texts(end)]
+    if "" in texts:
+        side, row = divmod(texts.index(""), len(table))
+        raise InputError(f"{table.place(row, ends[side])}: the node is blank")
+    if all(re.fullmatch(r"-?\d+(\.0)?", text) for text in set(texts)):
+        texts = [text.removesuffix(".0") for text in texts]
+    names = whole_numbers(texts)
+    attributes: Columns = {}
+    marks: dict[str, Mark | None] = {}
+    for position, name in enumerate(table.columns):
+        if name and position not in ends:
+            # Of two columns with one name, neither can be chosen by it.
+            unique = name if table.columns.count(name) == 1 else f"{name} (column {position + 1})"
+            attributes[unique], marks[unique] = table.texts(position), None
+            with suppress(InputError):  # raised again by `Graph.numbers`, if the column is used
+                marks[unique] = table.mark([position])
+    tails, heads = names[: len(table)], names[len(table) :]
+    return Draft((), tails, heads, None, table.place, attributes, marks=marks)
+
+
+def _usual(table: Table) -> tuple[str, str]:
+    columns = set(map(folded, table.columns))
+    fitting = [pair for pair in USUAL_ENDS if set(pair) <= columns]
+    if len(fitting) != 1:
+        raise InputError(
+            f"{table.name} has the columns {listing(table.columns, 30)}; say which hold each "
+            'edge\'s ends, as in graph = { file = "...", tail = "from", head = "to" }'
+        )
+    return fitting[0]
