@@ -41,10 +41,8 @@ def new_solver(effort: float | None = None) -> Any:
 
 
 def solve(solver: Any, model: Any, callback: Any = None) -> str:
-    """The status: OPTIMAL, FEASIBLE or UNKNOWN. A model that has no solution is an error."""
+    """The status: OPTIMAL, FEASIBLE, INFEASIBLE or UNKNOWN."""
     status: str = solver.solve(model, callback).name
-    if status == "INFEASIBLE":
-        raise InputError("the set has no members: its constraints cannot all hold")
     if status == "MODEL_INVALID":
         raise InputError(f"CP-SAT rejects the model: {model.validate() or solver.solution_info()}")
     return status
@@ -78,7 +76,10 @@ class CpSatOracle:
     def any_member(self) -> Floats:
         """Some member, found with no limit on the effort."""
         solver = new_solver()
-        if solve(solver, self._model) == "UNKNOWN":
+        status = solve(solver, self._model)
+        if status == "INFEASIBLE":
+            raise InputError("the set has no members: its constraints cannot all hold")
+        if status == "UNKNOWN":
             raise UnsupportedError("CP-SAT stopped before it found any member")
         return self._member(solver)
 
@@ -88,6 +89,13 @@ class CpSatOracle:
         answers = {key: self._minimize(row) for key, row in distinct.items()}
         members, gaps = zip(*(answers[row.tobytes()] for row in costs), strict=True)
         return np.array(members), np.array(gaps)
+
+    def admits(self, vector: Floats) -> bool:
+        """Whether a 0/1 vector is a member, settled with no limit on the effort."""
+        model = self._model.clone()
+        literals = [i if one else ~i for i, one in zip(self._indices, vector, strict=True)]
+        model.proto.constraints.add().bool_and.literals.extend(literals)
+        return solve(new_solver(), model) == "OPTIMAL"
 
     def _member(self, solver: Any) -> Floats:
         return np.array(list(solver.response_proto.solution), dtype=np.float64)[self._indices]
@@ -108,7 +116,7 @@ class CpSatOracle:
             _set_objective(model, indices, whole)
             solver = new_solver(self._effort)
             status = solve(solver, model)
-            if status == "UNKNOWN":
+            if status in ("UNKNOWN", "INFEASIBLE"):  # `any_member` reports an empty set
                 if member is None:
                     member = self.any_member
                 return member, _room(rest, member)

@@ -1,0 +1,60 @@
+"""What every set defined by a CP-SAT model shares."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyhedge import Capability, DecisionSet, Floats, Parameter, component
+from polyhedge.sets.enumerated import cheapest
+from polyhedge_sets.constraints.listing import list_solutions
+from polyhedge_sets.solvers.cp_sat import CpSatOracle
+
+
+@component
+class ModelSet(DecisionSet):
+    """A small set is listed once and then needs no solver. A large one has the oracle alone."""
+
+    effort: Annotated[
+        float | None,
+        Parameter(
+            "Stop each search after about this many seconds of work, counted the same way on "
+            "every machine, and report the gap; by default it runs until it proves the optimum.",
+            above=0,
+        ),
+    ] = None
+
+    @abstractmethod
+    def formulate(self) -> tuple[Any, list[int]]:
+        """A new CpModel with no objective, and the index of each coordinate's variable."""
+
+    def validate(self) -> None:
+        self._oracle.any_member  # noqa: B018  (raises if there is none)
+
+    @cached_property
+    def _oracle(self) -> CpSatOracle:
+        return CpSatOracle(*self.formulate(), self.effort)
+
+    def list_members(self) -> Iterable[Sequence[int]]:
+        return list_solutions(*self.formulate())
+
+    def argmin(self, costs: Floats) -> Floats:
+        return self.certified_argmin(costs)[0]
+
+    def certified_argmin(self, costs: Floats) -> tuple[Floats, Floats]:
+        if self.has(Capability.ENUMERATION):
+            return cheapest(self.member_matrix, costs), np.zeros(len(costs))
+        return self._oracle.certified_argmin(costs)
+
+    def contains(self, vector: ArrayLike) -> bool:
+        points = self._batch(vector, "vector")
+        return bool(np.isin(points, (0, 1)).all()) and all(map(self._oracle.admits, points))
+
+    @property
+    def approximations(self) -> tuple[str, ...]:
+        if self.effort is None:
+            return ()
+        return (f"CP-SAT may stop short of the optimum, at an effort of {self.effort:g}.",)
