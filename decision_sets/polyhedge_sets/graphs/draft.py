@@ -46,7 +46,7 @@ class Draft:
     node_attributes: Columns = attrs.field(factory=dict)
     keys: Sequence[Any] | None = None
     marks: Mapping[str, Mark | None] = attrs.field(factory=dict)
-    """The decimal marks of edge attributes, where the source says; None where they are in doubt."""
+    """The decimal marks that the source gives for edge attributes; None for one in doubt."""
 
     def name_nodes_by(self, attribute: str) -> None:
         column = self.node_attributes[attribute_name(attribute, self.node_attributes, "node")]

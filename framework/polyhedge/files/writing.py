@@ -1,5 +1,6 @@
-"""Writing a table that other programs will open."""
+"""Writing files that other programs will open."""
 
+import gzip
 import os
 import re
 import uuid
@@ -12,27 +13,36 @@ _FORMULA = re.compile(r"[=+@\t\r-]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    """The file appears whole or not at all."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        scratch.write_bytes(content)
+        scratch.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if os.path.exists(scratch):
+            scratch.unlink()
+
+
 def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
     """Write a pandas data frame, without its index, as Parquet or CSV by the file's ending.
 
-    The file appears whole or not at all. In CSV, a text that a spreadsheet would run as a formula
-    gets an apostrophe in front, which `read_table` takes off again.
+    In CSV, a text that a spreadsheet would run as a formula gets an apostrophe in front, which
+    `read_table` takes off again.
     """
     path = Path(path)
-    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix.lower()}")
-    try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            frame.to_parquet(scratch, index=False)
-        else:
-            guarded = frame.apply(lambda c: c if c.dtype.kind in "biufmM" else c.map(_guarded))
-            separator = "\t" if ".tsv" in path.suffixes else ","
-            guarded.rename(columns=_guarded).to_csv(scratch, index=False, sep=separator)
-        scratch.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
-    finally:
-        if scratch.exists():
-            scratch.unlink()
+    endings = path.name.lower().split(".")[1:]
+    if endings[-1:] in (["parquet"], ["pq"]):
+        return write_bytes(path, frame.to_parquet(index=False))
+    guarded = frame.rename(columns=_guarded)
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind not in "biufmM":
+            guarded.isetitem(position, column.map(_guarded))
+    text = guarded.to_csv(index=False, sep="\t" if "tsv" in endings else ",")
+    content = text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
+    return write_bytes(path, gzip.compress(content) if endings[-1:] == ["gz"] else content)
 
 
 def _guarded(cell: object) -> object:

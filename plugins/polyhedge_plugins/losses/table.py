@@ -1,7 +1,7 @@
 """Replaying recorded losses."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import attrs
@@ -123,19 +123,32 @@ class Table(LossSource):
             raise InputError("needs either file or values")
 
     def bind(self, decision_set: DecisionSet, feedback: Feedback, horizon: int | None) -> Losses:
-        replay = _Replay(self, decision_set)
-        losses, filled = replay.table
+        losses, filled = self.filled(decision_set)
+        in_file = isinstance(self.file, InputFiles)
         low, high = float(losses.min()), float(losses.max())
         return Losses(
-            replay,
+            partial(_replay, losses) if in_file else partial(_replay_values, self, decision_set),
             (min(low, 0.0), high if high > min(low, 0.0) else 0.0 if low < 0 else 1.0),
             length=len(losses),
             notes={"rounds": len(losses), "cells": losses.size, "filled_cells": filled},
             extremes=(low, high),
         )
 
-    def readings(self, decision_set: DecisionSet) -> Floats:
-        """(rounds, d), with NaN in the gaps that `fill` is to close."""
+    def filled(self, decision_set: DecisionSet) -> tuple[Floats, int]:
+        """The (rounds, d) losses and how many were filled in, read once for each set of labels."""
+        key = (decision_set.labels, tuple(decision_set.aliases()))
+        if key not in self._loaded:
+            self._loaded[key] = _fill(self._readings(decision_set), decision_set)
+        return self._loaded[key]
+
+    @cached_property
+    def _loaded(self) -> dict[object, tuple[Floats, int]]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: kept for key, kept in vars(self).items() if key != "_loaded"}
+
+    def _readings(self, decision_set: DecisionSet) -> Floats:
         from polyhedge.files.readings import read_readings
         from polyhedge.files.tables import frame_table
 
@@ -157,28 +170,24 @@ class Table(LossSource):
         )
 
 
-@attrs.frozen(eq=False, slots=False)
-class _Replay:
-    """The rounds of a table. Pickled, it holds the numbers once: as read, or as given in Python."""
+def _fill(losses: Floats, decision_set: DecisionSet) -> tuple[Floats, int]:
+    gaps = np.isnan(losses)
+    if never := [decision_set.labels[i] for i in np.flatnonzero(gaps.all(axis=0))]:
+        raise InputError(f"there is no reading at all for {listing(map(label_text, never))}")
+    rounds = np.arange(len(losses))
+    for column in np.flatnonzero(gaps.any(axis=0)):
+        gap = np.ascontiguousarray(gaps[:, column])
+        nearest = np.maximum.accumulate(np.where(gap, gap.argmin(), rounds))
+        losses[rounds[gap], column] = losses[nearest[gap], column]
+    return losses, int(gaps.sum())
 
-    source: Table
-    decision_set: DecisionSet
 
-    @cached_property
-    def table(self) -> tuple[Floats, int]:
-        """The losses, and how many of them were filled in."""
-        losses = self.source.readings(self.decision_set)
-        gaps = np.isnan(losses)
-        if never := [self.decision_set.labels[i] for i in np.flatnonzero(gaps.all(axis=0))]:
-            raise InputError(f"there is no reading at all for {listing(map(label_text, never))}")
-        losses[0] = losses[gaps.argmin(axis=0), np.arange(losses.shape[1])]
-        for row in (np.flatnonzero(gaps[1:].any(axis=1)) + 1).tolist():
-            np.copyto(losses[row], losses[row - 1], where=gaps[row])
-        return losses, int(gaps.sum())
+def _replay(losses: Floats, draws: Draws, history: History) -> Iterator[Round]:
+    return map(Round, losses[:, None])
 
-    def __call__(self, draws: Draws, history: History) -> Iterator[Round]:
-        return map(Round, self.table[0][:, None])
 
-    def __getstate__(self) -> dict[str, Any]:
-        in_memory = isinstance(self.source.values or self.source.file, Values)
-        return {key: kept for key, kept in vars(self).items() if not (in_memory and key == "table")}
+def _replay_values(
+    table: Table, decision_set: DecisionSet, draws: Draws, history: History
+) -> Iterator[Round]:
+    """A table given in Python travels to a worker as it was given, and not a second time."""
+    return _replay(table.filled(decision_set)[0], draws, history)
