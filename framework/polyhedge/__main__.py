@@ -1,0 +1,6 @@
+"""`python -m polyhedge`."""
+
+from polyhedge.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="polyhedge")

@@ -1,0 +1,72 @@
+"""The command line. A subcommand is imported only when it is run, which keeps `--help` quick."""
+
+from pkgutil import resolve_name
+from typing import Any, cast
+
+import click
+
+from polyhedge.errors import PolyhedgeError, suggestion
+
+_COMMANDS = {
+    "compare": ("compare", "Compare strategies on problems; the same command resumes."),
+    "describe": ("describe", "Show each problem's set, and which strategies fit it."),
+    "list": ("catalogue", "Show what is registered, and which plugins failed to load."),
+    "check": ("check", "Run the conformance checks on an installed package."),
+    "start": ("live", "Create a live learner in a file."),
+    "ask": ("live", "Get the learner's next decision and its ticket."),
+    "tell": ("live", "Report what a decision cost."),
+    "abandon": ("live", "Close a ticket whose feedback will never come."),
+    "status": ("live", "Show the learner's rounds, open tickets and estimates."),
+    "log": ("live", "Show or export the learner's decisions."),
+}
+"""Each command's module in this package, and its line in `--help`."""
+
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Loads commands on demand, and is the one place where errors become messages."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"unknown command {cmd_name!r}; {suggestion(cmd_name, _COMMANDS)}")
+        members = vars(resolve_name(f"{__name__}.{_COMMANDS[cmd_name][0]}:")).values()
+        found = (each for each in members if isinstance(each, click.Command))
+        return next(command for command in found if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # such as `| head`, which click ends quietly
+            raise
+        except PolyhedgeError as error:
+            message = str(error)
+        except OSError as error:
+            place = error.filename2 or error.filename
+            message = f"{place}: {error.strerror}" if place else error.strerror or str(error)
+        except KeyboardInterrupt as interruption:
+            notes = cast(list[str], getattr(interruption, "__notes__", []))
+            click.echo(" ".join(["\nInterrupted.", *notes]), err=True)
+            ctx.exit(_INTERRUPTED)
+        gap = "\n" if "\n" in message else " "
+        click.echo(f"Error:{gap}{message}".replace("\n", "\n  "), err=True)
+        raise click.exceptions.Exit(_BAD_INPUT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="polyhedge")
+def main() -> None:
+    """Learn online which route, matching, tree or other combinatorial object to choose.
+
+    Exit status: 0 done, 1 a run or a check failed, 2 bad usage or input.
+    """

@@ -1,0 +1,72 @@
+"""`polyhedge describe`."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from polyhedge.cli.notices import compilation_notice, print_json
+from polyhedge.harness.description import describe_problem
+from polyhedge.harness.study import read_study
+from polyhedge.report.text import columns, facts, number
+
+
+@click.command("describe")
+@click.argument("config", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--all", "thorough", is_flag=True, help="Build every exploration, however slow.")
+def describe_command(config: Path, as_json: bool, thorough: bool) -> None:
+    """Show each problem of CONFIG: its set, and which strategies fit and why others do not."""
+    with compilation_notice():
+        study = read_study(config)
+        found = (describe_problem(each, study.strategies, thorough) for each in study.problems)
+        if as_json:
+            print_json({"format": 1, "problems": list(found)})
+            return
+        for index, problem in enumerate(found):
+            click.echo("\n" * bool(index) + "\n".join(_lines(problem)))
+
+
+def _lines(problem: Mapping[str, Any]) -> Iterator[str]:
+    members, limits = problem["set"], problem["loss_range"]
+    sizes = f"{members['min_size']:,}"
+    if members["sizes_differ"]:
+        sizes += f" to {members['max_size']:,}: sizes differ, so small members have a head start"
+    count = members["count"]
+    rows = [
+        ("set", members["kind"]),
+        ("  coordinates", f"{members['dimension']:,}"),
+        ("  members", f"at most e^{members['log_count']:.1f}" if count is None else number(count)),
+        ("  rank", "not known" if members["rank"] is None else f"{members['rank']:,}"),
+        ("  member size", sizes),
+        *(("  approximate", sentence) for sentence in members["approximations"]),
+        *facts(members["details"], "  "),
+        ("feedback", problem["feedback"]["kind"]),
+        *facts(problem["feedback"]["details"], "  "),
+        ("losses", problem["losses"]["kind"]),
+        ("  range", "unbounded" if limits is None else " to ".join(map(number, limits))),
+        *facts(problem["losses"]["details"], "  "),
+        ("horizon", f"{problem['horizon']:,}"),
+        ("capabilities", ", ".join(members["capabilities"]) or "only the linear oracle"),
+        *((f"  no {name}", reason) for name, reason in members["lacks"].items()),
+    ]
+    yield f"{problem['name']}\n{columns(rows, indent=2)}"
+    if problem["explorations"]:
+        table = [("exploration", "λ_min", "G", "regret bound", "")]
+        for each in problem["explorations"]:
+            name = each["name"] + " (default)" * each["default"]
+            figures = [number(each[key]) for key in ("lambda_min", "max_leverage", "bound")]
+            remark = each["reason"] or (f"with {each['bound_by']}" if each["bound_by"] else "")
+            table.append((name, figures[0], figures[1], figures[2], remark))
+        yield "\n" + columns(table, indent=2, right=(1, 2, 3))
+    for title, key in (("strategies in the config", "strategies"), ("every kind", "kinds")):
+        verdicts = [_verdict(each) for each in sorted(problem[key], key=lambda s: not s["fits"])]
+        yield f"\n  {title}\n{columns(verdicts, indent=4)}"
+
+
+def _verdict(strategy: Mapping[str, Any]) -> tuple[str, str, str]:
+    if not strategy["fits"]:
+        return strategy["name"], "no", strategy["reason"]
+    bound = [] if strategy["bound"] is None else [f"Regret bound {number(strategy['bound'])}."]
+    return strategy["name"], "fits", " ".join([*bound, *strategy["notes"]])

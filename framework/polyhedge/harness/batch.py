@@ -1,0 +1,60 @@
+"""What a batch of runs comes to, and its form on disk and between processes."""
+
+import io
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from polyhedge.arrays import row_dots
+from polyhedge.game.compatibility import Plan
+from polyhedge.game.loop import guarantee
+from polyhedge.game.problem import Problem
+from polyhedge.game.recorder import Record
+
+CURVES = ("loss", "regret", "pseudo_regret", "switches")
+MEASURE = "measure:"
+
+
+@attrs.frozen(eq=False)
+class Batch:
+    """`arrays` have one row for each run; `facts` are JSON values that hold for the whole cell."""
+
+    arrays: Mapping[str, NDArray[Any]]
+    facts: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, problem: Problem, plan: Plan, record: Record) -> "Batch":
+        totals = record.loss_totals
+        distinct = totals[:1].copy() if (totals == totals[0]).all() else totals
+        best = np.broadcast_to(problem.decision_set.certified_argmin(distinct)[0], totals.shape)
+        arrays = {name: curve for name in CURVES if (curve := getattr(record, name)) is not None}
+        arrays |= {MEASURE + name: values for name, values in record.measures.items()}
+        arrays |= {
+            "oracle_gap": record.oracle_gap,
+            "play_counts": record.play_counts,
+            "best_member": best != 0,
+            "best_loss": row_dots(best, totals),
+            "seconds": np.full(len(totals), record.seconds / len(totals)),
+        }
+        facts: dict[str, Any] = {"rounds": record.rounds.tolist(), "notes": list(plan.notes)}
+        if bound := guarantee(problem, plan, record.rounds.astype(np.float64)):
+            values = np.broadcast_to(bound.values, record.rounds.shape)
+            facts |= {"bound": values.tolist(), "bound_statement": bound.statement}
+        return cls({name: np.asarray(values) for name, values in arrays.items()}, facts)
+
+    def to_bytes(self) -> bytes:
+        """A NumPy archive of plain arrays. Nothing in it is pickled."""
+        facts = np.frombuffer(json.dumps(self.facts).encode(), dtype=np.uint8)
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, allow_pickle=False, facts=facts, **self.arrays)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, rows: slice = slice(None)) -> "Batch":
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            arrays = {name: archive[name][rows] for name in archive.files if name != "facts"}
+            return cls(arrays, json.loads(archive["facts"].tobytes()))

@@ -1,0 +1,17 @@
+"""An exception as one line that a person can act on."""
+
+import traceback
+from pathlib import Path
+
+from polyhedge.errors import PolyhedgeError
+
+
+def cause(error: BaseException) -> str:
+    """The message of an expected error; for any other, also its type and where it was raised."""
+    if isinstance(error, PolyhedgeError):
+        return "; ".join(str(error).splitlines())
+    frames = traceback.extract_tb(error.__traceback__)
+    text = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:1000]
+    if not frames:
+        return text
+    return f"{text} (in {frames[-1].name}, {Path(frames[-1].filename).name}:{frames[-1].lineno})"

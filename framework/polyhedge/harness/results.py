@@ -1,0 +1,149 @@
+"""The results of a study, in memory and in their folder."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from polyhedge.errors import InputError, suggestion
+from polyhedge.harness.batch import CURVES
+from polyhedge.harness.store import check_format
+from polyhedge.report.tables import as_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+_SCALARS = "rank best_fixed_loss bound oracle_gap seconds_per_round"
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Results:
+    """What `compare` returns. Each data frame is tidy, with a column for each swept key."""
+
+    summary: dict[str, Any]
+    """The content of summary.json."""
+    curves: "DataFrame"
+    """A row for each problem, strategy and sampled round: means over runs, and the bound."""
+    runs: "DataFrame"
+    """A row for each problem, strategy and run: totals at the horizon."""
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Results":
+        """The results that `compare` wrote to `folder`."""
+        import pandas as pd
+
+        folder = Path(folder).expanduser()
+        try:
+            summary = json.loads((folder / "summary.json").read_bytes())
+            check_format(summary["format"], folder)
+            frames = [pd.read_parquet(folder / f"{name}.parquet") for name in ("curves", "runs")]
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder} holds no finished comparison: {error}") from None
+        return cls(summary, *frames)
+
+    @property
+    def cells(self) -> list[dict[str, Any]]:
+        """The summary's entry for each problem and strategy."""
+        return list(self.summary["results"])
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        return [cell for cell in self.cells if cell["status"] == "failed"]
+
+    @cached_property
+    def problems(self) -> dict[str, list[dict[str, Any]]]:
+        """The cells of each problem, least regret first and unplayed ones last."""
+        groups = defaultdict(list)
+        for cell in self.cells:
+            groups[cell["problem"]].append(cell)
+        for cells in groups.values():
+            cells.sort(key=lambda cell: cell["regret"]["mean"] if cell["regret"] else np.inf)
+        return dict(groups)
+
+    @cached_property
+    def table(self) -> "DataFrame":
+        """A row for each problem and strategy."""
+        import pandas as pd
+
+        rows = []
+        for cell in self.cells:
+            row = {key: cell[key] for key in ("status", "runs")}
+            figures = {name: cell[name] or {} for name in CURVES} | cell["measures"]
+            for name, figure in figures.items():
+                row |= {name: figure.get("mean"), f"{name}_stderr": figure.get("stderr")}
+            versus = cell["versus_best"] or {}
+            row |= {f"versus_best_{end}": versus.get(end) for end in ("mean", "low", "high")}
+            row |= {key: cell[key] for key in _SCALARS.split()}
+            rows.append({key: np.nan if value is None else value for key, value in row.items()})
+        reasons = pd.DataFrame({"reason": [cell["reason"] for cell in self.cells]}, dtype="string")
+        return pd.concat([_keys(self.cells), pd.DataFrame(rows), reasons], axis=1)
+
+    def plot(
+        self, problem: str | None = None, *, ax: "Axes | None" = None, measure: str = "regret"
+    ) -> "Axes":
+        """Draw one problem's curves of `measure`, with 95% bands, on `ax` or on a new figure."""
+        from polyhedge.report.curves import draw_curves
+
+        if problem is None and len(self.problems) == 1:
+            (problem,) = self.problems
+        if problem not in self.problems:
+            wrong = "name a problem" if problem is None else f"unknown problem {problem!r}"
+            raise InputError(f"{wrong}; {suggestion(problem or '', self.problems)}")
+        if measure not in CURVES:
+            raise InputError(f"there is no curve of {measure!r}; {suggestion(measure, CURVES)}")
+        if not any(cell[measure] for cell in self.problems[problem]):
+            raise InputError(f"no strategy has a curve of {measure} on {problem}")
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=(8, 4.5), layout="constrained")[1]
+        draw_curves(ax, self, problem, measure)
+        return ax
+
+    def __repr__(self) -> str:
+        return as_text(self.problems)
+
+    def _repr_html_(self) -> str:
+        from polyhedge.report.page import notebook_view
+
+        return notebook_view(self)
+
+
+def tidy(
+    cells: Sequence[Mapping[str, Any]], columns: Sequence[Mapping[str, NDArray[Any]]]
+) -> "DataFrame":
+    """Each cell's columns, one cell below another, beside what identifies the cell."""
+    import pandas as pd
+
+    lengths = [len(next(iter(each.values()), ())) for each in columns]
+    frame = _keys(cells).iloc[np.repeat(np.arange(len(cells)), lengths)].reset_index(drop=True)
+    stacked = {
+        name: np.concatenate(
+            [c.get(name, np.full(n, np.nan)) for c, n in zip(columns, lengths, strict=True) if n]
+        )
+        for name in dict.fromkeys(name for each in columns for name in each)
+    }
+    return pd.concat([frame, pd.DataFrame(stacked)], axis=1)
+
+
+def _keys(cells: Sequence[Mapping[str, Any]]) -> "DataFrame":
+    """Problem, strategy, horizon and swept values. Those that are not all numbers become text."""
+    import pandas as pd
+
+    keys = {name: [cell[name] for cell in cells] for name in ("problem", "strategy", "horizon")}
+    for name in dict.fromkeys(name for cell in cells for name in cell["sweep"]):
+        values = [cell["sweep"].get(name) for cell in cells]
+        if not all(value is None or type(value) in (int, float) for value in values):
+            values = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+        keys.setdefault(name, values)
+    return pd.DataFrame(keys)

@@ -1,0 +1,190 @@
+"""A study from its config to its results."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+import attrs
+
+from polyhedge.errors import InputError
+from polyhedge.harness import versions
+from polyhedge.harness.fingerprint import Fingerprints
+from polyhedge.harness.progress import Progress
+from polyhedge.harness.ranking import rank
+from polyhedge.harness.results import Results, tidy
+from polyhedge.harness.schedule import execute, split
+from polyhedge.harness.store import FORMAT, Store, check_folder, open_store
+from polyhedge.harness.study import Case, Config, Study, read_study
+from polyhedge.harness.summary import Cell, played, unplayed
+from polyhedge.harness.tasks import Backend, Task, one_blas_thread
+from polyhedge.report.compiling import on_slow_compilation
+from polyhedge.report.tables import MOST_FIGURES
+
+MOST_WORKERS = 1024
+
+_TINY_ROUNDS = 20_000
+_TINY_NUMBERS = 5_000_000
+"""Below both, in all, a study of built-in kinds is over before workers would have started."""
+
+
+def compare(
+    config: Config,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run every strategy of `config`, a TOML file or a dict of its shape, on every problem.
+
+    Results are written to the folder `out`, if given, and work found there is not repeated.
+    `workers` is the number of local processes: by default one for each core, and 0 for none but
+    this one. `scheduler` is the address of a dask.distributed scheduler to use in their place.
+    A pair that fails does not raise; see `Results.failures`.
+    """
+    _check_options(workers, scheduler)
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None:
+        check_folder(folder)
+    shown, prints = Progress(progress), Fingerprints()
+    with one_blas_thread(), on_slow_compilation(shown.compiling):
+        study = read_study(config)
+        tasks = _tasks(study, prints)
+        with open_store(folder) as store:
+            try:
+                needed = _needed(tasks, store, shown)
+                failures: Mapping[str, str] = {}
+                if needed:
+                    with closing(_backend(needed, workers, scheduler, prints, shown)) as backend:
+                        batches = split(needed, backend.slots)
+                        with shown.following(batches):
+                            failures = execute(batches, backend, store, shown)
+                cells = [
+                    _cells(study, case, row, store, failures, index < MOST_FIGURES)
+                    for index, (case, row) in enumerate(zip(study.problems, tasks, strict=True))
+                ]
+                results = _results(study, cells, prints, sum(len(task.runs) for task in needed))
+                if folder is not None:
+                    from polyhedge.report.folder import write_folder
+
+                    write_folder(folder, results, study, cells, store)
+            except KeyboardInterrupt as interruption:
+                if folder is not None:
+                    interruption.add_note("Finished work is kept; the same command resumes.")
+                raise
+    return results
+
+
+def _check_options(workers: int | None, scheduler: str | None) -> None:
+    if workers is not None and (type(workers) is not int or not 0 <= workers <= MOST_WORKERS):
+        raise InputError(
+            f"workers must be a whole number from 0 to {MOST_WORKERS}, not {workers!r}"
+        )
+    if scheduler is not None and not isinstance(scheduler, str):
+        raise InputError(f"scheduler must be an address such as tcp://host:8786, not {scheduler!r}")
+    if workers is not None and scheduler is not None:
+        raise InputError("give workers or a scheduler, not both: a cluster has workers of its own")
+
+
+def _tasks(study: Study, prints: Fingerprints) -> list[list[Task]]:
+    """For each problem and strategy all the runs, keyed by everything that determines them."""
+    common = prints.of([FORMAT, study.seed, versions.environment(["polyhedge"])])
+    strategies = [(each.strategy, prints.of(each.strategy)) for each in study.strategies]
+    tasks = []
+    for problem in (case.problem for case in study.problems):
+        base = prints.of([common, problem, problem.decision_set, problem.active_measures])
+        tasks.append(
+            [
+                Task(prints.of([base, digest]), problem, strategy, study.seed, range(study.runs))
+                for strategy, digest in strategies
+            ]
+        )
+    return tasks
+
+
+def _needed(tasks: list[list[Task]], store: Store, shown: Progress) -> list[Task]:
+    """The stretches of runs that are not stored yet. Cells that differ only in name share them."""
+    distinct = {task.cell: task for row in tasks for task in row}
+    needed = [
+        attrs.evolve(task, runs=gap)
+        for task in distinct.values()
+        if store.why_skipped(task.cell) is None
+        for gap in store.missing(task.cell, len(task.runs))
+    ]
+    left = len({task.cell for task in needed})
+    if left < len(distinct):
+        shown.say(f"{len(distinct) - left:,} of {len(distinct):,} pairs are already stored.")
+    if needed:
+        runs = sum(len(task.runs) for task in needed)
+        shown.say(f"Playing {runs:,} run{'s' * (runs > 1)} of {left:,} pair{'s' * (left > 1)}.")
+    return needed
+
+
+def _backend(
+    needed: list[Task],
+    workers: int | None,
+    scheduler: str | None,
+    prints: Fingerprints,
+    shown: Progress,
+) -> Backend:
+    if scheduler is not None:
+        from polyhedge.harness.cluster import Cluster
+
+        return Cluster(scheduler, prints.plugins, prints.loose, shown.say)
+    from loky import cpu_count
+
+    from polyhedge.harness.local import InProcess, Processes
+
+    if workers == 0 or (workers is None and _is_tiny(needed) and prints.all_built_in):
+        return InProcess(shown.signal)
+    return Processes(min(workers or cpu_count(), sum(len(task.runs) for task in needed)))
+
+
+def _is_tiny(tasks: list[Task]) -> bool:
+    numbers = (t.problem.rounds * len(t.runs) * t.problem.decision_set.dimension for t in tasks)
+    return sum(t.problem.rounds for t in tasks) <= _TINY_ROUNDS and sum(numbers) <= _TINY_NUMBERS
+
+
+def _cells(
+    study: Study,
+    case: Case,
+    tasks: list[Task],
+    store: Store,
+    failures: Mapping[str, str],
+    drawn: bool,
+) -> list[Cell]:
+    """One problem's cells, ranked."""
+    cells = []
+    for entrant, task in zip(study.strategies, tasks, strict=True):
+        if task.cell in failures:
+            cells.append(unplayed(case, entrant, study.runs, "failed", failures[task.cell]))
+        elif (reason := store.why_skipped(task.cell)) is not None:
+            cells.append(unplayed(case, entrant, study.runs, "skipped", reason))
+        else:
+            cell = played(case, entrant, study.runs, store.batches(task.cell, study.runs))
+            cells.append(cell if drawn else attrs.evolve(cell, shares=None, best=None))
+    if ranked := [cell for cell in cells if cell.runs]:
+        rounding = 1e-12 * max(float(abs(cell.runs["loss"]).max()) for cell in ranked)
+        places = rank([cell.runs["regret"] for cell in ranked], rounding)
+        for cell, place in zip(ranked, places, strict=True):
+            cell.row.update(place)
+    return cells
+
+
+def _results(study: Study, cells: list[list[Cell]], prints: Fingerprints, fresh: int) -> Results:
+    flat = [cell for row in cells for cell in row]
+    rows = [cell.row for cell in flat]
+    summary = {
+        "format": FORMAT,
+        "results": rows,
+        "seed": study.seed,
+        "config": study.config,
+        "inputs": [{"file": Path(p).name, "sha256": d} for p, d in prints.inputs.items()],
+        "versions": versions.environment(prints.plugins),
+        "figures": {},
+        "runs_computed": fresh,
+    }
+    return Results(
+        summary, tidy(rows, [c.curves for c in flat]), tidy(rows, [c.runs for c in flat])
+    )

@@ -1,0 +1,88 @@
+"""Splitting cells into batches, and seeing each batch through."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+
+import attrs
+
+from polyhedge.errors import PluginError
+from polyhedge.harness.progress import Progress
+from polyhedge.harness.store import Store
+from polyhedge.harness.tasks import Backend, Outcome, Task
+from polyhedge.sets.base import MOST_MATRIX_SIDE
+
+BATCH = 32
+_MOST_MATRIX_CELLS = 2**23
+_MOST_VECTOR_CELLS = 2**19
+
+
+def split(needed: Sequence[Task], slots: int) -> list[Task]:
+    """Batches of up to `BATCH` runs: fewer to save memory, or to give every slot some work."""
+    size = BATCH
+    while True:
+        tasks = [piece for task in needed for piece in _pieces(task, size)]
+        # Halving a full batch costs little, and evens out a few cells of unequal speed.
+        wanted = 2 * slots if size == BATCH and slots > 1 else slots
+        if len(tasks) >= wanted or size == 1:
+            return tasks
+        size //= 2
+
+
+def _pieces(task: Task, size: int) -> Iterator[Task]:
+    width = max(1, task.problem.decision_set.dimension)
+    matrices = width <= MOST_MATRIX_SIDE  # a strategy may then hold one for each run
+    fitting = _MOST_MATRIX_CELLS // width**2 if matrices else _MOST_VECTOR_CELLS // width
+    size = max(1, min(size, fitting))
+    for start in range(0, len(task.runs), size):
+        yield attrs.evolve(task, runs=task.runs[start : start + size])
+
+
+def execute(
+    tasks: Iterable[Task], backend: Backend, store: Store, progress: Progress
+) -> dict[str, str]:
+    """Play and store `tasks`, and return the reason for each cell that failed.
+
+    A task whose worker died is tried once more, at the end and alone: it may have been killed
+    from outside, by a neighbour on that worker, or for memory that others were using.
+    """
+    waiting, suspects = deque(tasks), deque[Task]()
+    running: set[Task] = set()
+    retried: set[Task] = set()
+    failures: dict[str, str] = {}
+    closed: set[str] = set()
+
+    def settle(task: Task, outcome: Outcome) -> None:
+        running.discard(task)
+        if outcome.status == "died" and task not in retried:
+            retried.add(task)
+            suspects.append(task)
+            progress.signal(task, 0)
+            return
+        progress.finish(task)
+        if outcome.status == "ok":
+            store.put(task.cell, task.runs, outcome.content)
+            return
+        closed.add(task.cell)
+        if outcome.status == "skipped":
+            store.skip(task.cell, outcome.reason)
+        else:
+            failures.setdefault(task.cell, outcome.reason)
+
+    while waiting or suspects or running:
+        slots = backend.slots
+        while (waiting and len(running) < slots) or (suspects and not waiting and not running):
+            task = (waiting or suspects).popleft()
+            if task.cell in closed:
+                progress.finish(task)
+                continue
+            running.add(task)
+            try:
+                backend.submit(task)
+            except PluginError as error:
+                settle(task, Outcome("failed", str(error)))
+        for task, event in backend.events() if running else ():
+            if isinstance(event, Outcome):
+                settle(task, event)
+            else:
+                progress.signal(task, event)
+    return failures

@@ -1,0 +1,133 @@
+"""Finished work, kept in one SQLite file that also marks the folder as ours and locks it."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from polyhedge.errors import InputError, listing
+from polyhedge.harness.batch import Batch
+
+FORMAT = 1
+STORE = "store.sqlite"
+
+_APPLICATION = int.from_bytes(b"phst")
+_HARMLESS = {".DS_Store", ".gitignore", ".gitkeep"}
+_TABLES = (
+    "CREATE TABLE batches (cell TEXT, start INT, stop INT, checksum INT, content BLOB)",
+    "CREATE INDEX by_cell ON batches (cell, start, stop)",
+    "CREATE TABLE skips (cell TEXT PRIMARY KEY, reason TEXT)",
+    "CREATE TABLE figures (name TEXT PRIMARY KEY)",
+)
+
+
+def check_format(found: object, folder: Path) -> None:
+    if found != FORMAT:
+        raise InputError(
+            f"{folder} holds results of format {found}, and this polyhedge reads format {FORMAT}; "
+            "upgrade polyhedge, or choose another folder"
+        )
+
+
+class Store:
+    """Batches by the key of their cell. Each is written in one transaction, as it completes."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection
+
+    def put(self, cell: str, runs: range, content: bytes) -> None:
+        row = (cell, runs.start, runs.stop, zlib.crc32(content), content)
+        self._sql.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", row)
+
+    def skip(self, cell: str, reason: str) -> None:
+        self._sql.execute("INSERT OR REPLACE INTO skips VALUES (?, ?)", (cell, reason))
+
+    def why_skipped(self, cell: str) -> str | None:
+        row = self._sql.execute("SELECT reason FROM skips WHERE cell = ?", (cell,)).fetchone()
+        return row[0] if row else None
+
+    def missing(self, cell: str, runs: int) -> list[range]:
+        """The stretches of the first `runs` that are not stored. A damaged batch is dropped."""
+        gaps, reached, damaged = [], 0, []
+        for identity, start, stop, checksum, content in self._rows(cell, runs):
+            if zlib.crc32(content) != checksum:
+                damaged.append((identity,))
+                continue
+            gaps.append(range(reached, start))
+            reached = stop
+        self._sql.executemany("DELETE FROM batches WHERE rowid = ?", damaged)
+        return [gap for gap in (*gaps, range(reached, runs)) if gap]
+
+    def batches(self, cell: str, runs: int) -> Iterator[Batch]:
+        """The first `runs` in order, one batch in memory at a time."""
+        for _, start, _, _, content in self._rows(cell, runs):
+            yield Batch.from_bytes(content, slice(runs - start))
+
+    def swap_figures(self, names: list[str]) -> list[str]:
+        """Record the figures now in use, and return those of earlier studies that are not."""
+        before = [name for (name,) in self._sql.execute("SELECT name FROM figures")]
+        stale = [name for name in before if name not in names]
+        self._sql.executemany("DELETE FROM figures WHERE name = ?", zip(stale))
+        self._sql.executemany("INSERT OR IGNORE INTO figures VALUES (?)", zip(names))
+        return stale
+
+    def _rows(self, cell: str, runs: int) -> sqlite3.Cursor:
+        query = "SELECT rowid, start, stop, checksum, content FROM batches"
+        return self._sql.execute(
+            f"{query} WHERE cell = ? AND start < ? ORDER BY start", (cell, runs)
+        )
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a place that holds anything but an earlier comparison."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; the results need a folder")
+    names = {path.name for path in folder.iterdir()} - _HARMLESS if folder.exists() else set()
+    if names and STORE not in names:
+        raise InputError(
+            f"{folder} holds other files ({listing(sorted(names), 3)}), which are never "
+            "overwritten; choose a new or empty folder"
+        )
+
+
+@contextmanager
+def open_store(folder: Path | None) -> Iterator[Store]:
+    """The folder's store, locked until the block or the process ends. None is a temporary one."""
+    try:
+        if folder is not None:
+            folder.mkdir(parents=True, exist_ok=True)
+        place = "" if folder is None else folder.absolute() / STORE
+        with closing(sqlite3.connect(place, timeout=0.5, isolation_level=None)) as connection:
+            _prepare(connection, folder or Path())
+            yield Store(connection)
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename or folder}: {error.strerror}") from None
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname == "SQLITE_BUSY":
+            raise InputError(f"{folder} is in use by another comparison") from None
+        if isinstance(error, sqlite3.OperationalError):
+            raise InputError(f"cannot write to {folder or 'a temporary file'}: {error}") from None
+        raise InputError(f"{place} is damaged ({error}); choose another folder") from None
+
+
+def _prepare(connection: sqlite3.Connection, folder: Path) -> None:
+    connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    connection.execute("BEGIN EXCLUSIVE")
+    (application,), (found,), (pages,) = (
+        connection.execute(query).fetchone()
+        for query in (
+            "PRAGMA application_id",
+            "PRAGMA user_version",
+            "SELECT count(*) FROM sqlite_master",
+        )
+    )
+    if pages == 0:
+        marks = (f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {FORMAT}")
+        for statement in (*_TABLES, *marks):
+            connection.execute(statement)
+    elif application != _APPLICATION:
+        raise InputError(f"{folder / STORE} is not from polyhedge; choose a new or empty folder")
+    else:
+        check_format(found, folder)
+    connection.execute("COMMIT")

@@ -1,0 +1,232 @@
+"""Reading a study's config, with every fault listed at once."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import attrs
+
+from polyhedge.config.build import build, gather
+from polyhedge.config.context import Context
+from polyhedge.errors import ConfigError, InputError, PluginError, PolyhedgeError, suggestion
+from polyhedge.files.input_files import InputFile
+from polyhedge.files.text import decode, read_content
+from polyhedge.files.toml import read_toml
+from polyhedge.game.problem import MOST_ROUNDS, Problem
+from polyhedge.harness.causes import cause
+from polyhedge.harness.sweeps import Point, Sweep, is_sweep, sketch, sweep_values
+from polyhedge.parameters import Parameter
+from polyhedge.protocols.feedback import Feedback
+from polyhedge.protocols.losses import LossSource
+from polyhedge.protocols.strategy import Strategy
+from polyhedge.sets.base import DecisionSet
+
+Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+MOST_RUNS = 100_000
+MOST_CELLS = 10_000
+"""A cell is one strategy on one problem, at one point of the sweeps."""
+MOST_RUNS_IN_ALL = 2_000_000
+
+SETTINGS: dict[str, tuple[int | None, Parameter]] = {
+    "horizon": (None, Parameter("Rounds, for problems that state none.", 1, MOST_ROUNDS)),
+    "runs": (32, Parameter("Replications of each strategy on each problem.", 1, MOST_RUNS)),
+    "seed": (0, Parameter("Names every random stream.", 0)),
+}
+"""The top-level whole numbers, with their defaults."""
+
+_SHARED = {"set": DecisionSet, "feedback": Feedback, "losses": LossSource}
+
+
+@attrs.frozen(eq=False)
+class Case:
+    """A problem at one point of its sweeps. All points share a `Problem.name`, and so luck."""
+
+    name: str
+    problem: Problem
+    swept: Mapping[str, Any]
+
+
+@attrs.frozen(eq=False)
+class Entrant:
+    """A strategy at one point of its sweeps."""
+
+    name: str
+    strategy: Strategy[Any]
+    swept: Mapping[str, Any]
+
+
+@attrs.frozen(eq=False)
+class Study:
+    problems: tuple[Case, ...]
+    strategies: tuple[Entrant, ...]
+    runs: int
+    seed: int
+    config: Mapping[str, Any]
+    """As JSON values, for the record."""
+    text: str | None
+    """The config file, if there was one."""
+
+
+def kind_of(component: object) -> str:
+    """The registered kind of a component, or else the name of its class."""
+    entry = Context().catalogue.entry_of(type(component))
+    return entry.kind if entry else type(component).__name__
+
+
+def read_study(config: Config) -> Study:
+    """The study in a TOML file or a dict of the same shape. Its input files are read here."""
+    if isinstance(config, Mapping):
+        return _Reader(config, Context()).study(None)
+    if not isinstance(config, str | os.PathLike):
+        raise InputError(f"a config is a file name or a dict, not {type(config).__name__}")
+    file = InputFile.from_config(config, Context())
+    reader = _Reader(read_toml(file.path), Context(file.path.parent))
+    return reader.study(decode(read_content(file), file))
+
+
+class _Reader:
+    """Carries on past each fault, so that all are found in one go."""
+
+    def __init__(self, table: Mapping[str, Any], context: Context) -> None:
+        self._table = table
+        self._context = context
+        self._faults: dict[tuple[str, str], None] = {}
+        self._names: dict[tuple[str, str], str] = {}
+
+    def study(self, text: str | None) -> Study:
+        known = [*SETTINGS, "problem", "strategy"]
+        for key in self._table:
+            if key not in known:
+                self._faults[str(key), f"unknown key; {suggestion(key, known)}"] = None
+        horizon, runs, seed = map(self._setting, SETTINGS)
+        inherited = {} if horizon is None else {"horizon": horizon}
+        problems = self._sweeps("problem", [], partial(_problem_table, inherited))
+        strategies = self._sweeps("strategy", ["auto"], _strategy_table)
+        cases: list[Case] = []
+        entrants: list[Entrant] = []
+        if self._within_limits(problems, strategies, runs):
+            cases = [case for key, sweep in problems for case in self._cases(key, sweep)]
+            entrants = [e for key, sweep in strategies for e in self._entrants(key, sweep)]
+        if self._faults:
+            raise ConfigError(list(self._faults))
+        return Study(tuple(cases), tuple(entrants), runs, seed, sketch(self._table), text)
+
+    def _try(self, key: str, step: Callable[[], Any]) -> Any:
+        """The result of `step`, or None once its faults are noted."""
+
+        def guarded() -> Any:
+            try:
+                return step()
+            except PolyhedgeError:
+                raise
+            except Exception as error:
+                raise PluginError(cause(error)) from error
+
+        try:
+            return gather([(key, guarded)])[0]
+        except ConfigError as error:
+            self._faults.update(dict.fromkeys(error.faults))
+            return None
+
+    def _setting(self, key: str) -> Any:
+        default, parameter = SETTINGS[key]
+        value = self._table.get(key)
+        if value is None:
+            return default
+
+        def read() -> Any:
+            swept = key == "horizon" and is_sweep(value)
+            for each in sweep_values(value) if swept else [value]:
+                if fault := parameter.fault(build(int, each)):
+                    raise InputError(fault)
+            return value if swept else int(value)
+
+        found = self._try(key, read)
+        return 1 if found is None else found  # a stand-in, so that the rest can be checked
+
+    def _sweeps(
+        self, key: str, default: list[Any], as_table: Callable[[Any], Mapping[str, Any]]
+    ) -> list[tuple[str, Sweep]]:
+        items = self._table.get(key, [])
+        items = (items if isinstance(items, list | tuple) else [items]) or default
+        if not items:
+            self._faults[key, f"is required: give at least one [[{key}]]"] = None
+        places = [(f"{key}[{index}]", item) for index, item in enumerate(items)]
+        sweeps = [(p, self._try(p, partial(lambda i: Sweep(as_table(i)), i))) for p, i in places]
+        return [(place, sweep) for place, sweep in sweeps if sweep is not None]
+
+    def _within_limits(
+        self, problems: list[tuple[str, Sweep]], strategies: list[tuple[str, Sweep]], runs: int
+    ) -> bool:
+        across, down = (sum(sweep.size for _, sweep in each) for each in (problems, strategies))
+        cells = max(across, 1) * max(down, 1)
+        if cells > MOST_CELLS:
+            fault = (
+                f"{across:,} problems by {down:,} strategies is past the limit of {MOST_CELLS:,}"
+            )
+            self._faults["", f"{fault} pairs; split the study"] = None
+        elif cells * runs > MOST_RUNS_IN_ALL:
+            fault = (
+                f"{runs:,} for each of {cells:,} pairs is past the limit of {MOST_RUNS_IN_ALL:,}"
+            )
+            self._faults["runs", f"{fault} runs in all"] = None
+        return cells <= MOST_CELLS
+
+    def _named(self, key: str, point: Point, default: str) -> str:
+        base = point.table.get("name", default)
+        if not isinstance(base, str) or not base.strip() or not base.isprintable():
+            self._faults[f"{key}.name", f"must be one line of text, not {base!r}"] = None
+            return default
+        name = point.name(base)
+        owner = self._names.setdefault((key.partition("[")[0], name), key)
+        if owner != key:
+            fault = f"{base!r} is also the name of {owner}; give each a `name` of its own"
+            self._faults[f"{key}.name", fault] = None
+        return name
+
+    def _cases(self, key: str, sweep: Sweep) -> Iterator[Case]:
+        """Points that agree on the set or the losses share one object, and what it has read."""
+        shared: dict[tuple[str, tuple[int, ...]], Any] = {}
+        for point in sweep:
+            name, table = self._named(key, point, "problem"), dict(point.table)
+            if not isinstance(table.get("name"), str):
+                table.pop("name", None)
+            for part in _SHARED.keys() & table.keys() if sweep.size > 1 else ():
+                place = (part, point.choices_within(part))
+                if place not in shared:
+                    shared[place] = table[part]
+                    with contextlib.suppress(Exception):  # the whole problem reports it
+                        shared[place] = build(_SHARED[part], table[part], self._context)
+                table[part] = shared[place]
+            if problem := self._try(key, partial(build, Problem, table, self._context)):
+                yield Case(name, problem, point.values)
+
+    def _entrants(self, key: str, sweep: Sweep) -> Iterator[Entrant]:
+        for point in sweep:
+            table = {name: value for name, value in point.table.items() if name != "name"}
+            kind = table.get("kind", key)
+            name = self._named(key, point, kind if isinstance(kind, str) else kind_of(kind))
+            if strategy := self._try(key, partial(self._strategy, table)):
+                yield Entrant(name, strategy, point.values)
+
+    def _strategy(self, table: dict[str, Any]) -> Any:
+        kind = table.get("kind")
+        if isinstance(kind, type):
+            raise InputError(f"is a class; pass an object, such as {kind.__name__}()")
+        if not isinstance(kind, Strategy):
+            return build(Strategy, table, self._context)
+        changes = {key: value for key, value in table.items() if key != "kind"}
+        return attrs.evolve(kind, **changes) if changes else kind
+
+
+def _problem_table(inherited: Mapping[str, Any], item: object) -> Mapping[str, Any]:
+    if not isinstance(item, Mapping):
+        raise InputError(f"must be a table, written [[problem]], not {sketch(item)!r}")
+    return {**inherited, **item}
+
+
+def _strategy_table(item: object) -> Mapping[str, Any]:
+    return item if isinstance(item, Mapping) else {"kind": item}

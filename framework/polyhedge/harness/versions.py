@@ -1,0 +1,68 @@
+"""Which code is installed: by version and, since versions miss edits, by source."""
+
+import contextlib
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata, util
+from pathlib import Path
+
+LIBRARIES = ("networkx", "numba", "numpy", "ortools", "pandas", "scipy")
+"""Their versions can change the figures."""
+
+_CODE = (".py", ".so", ".pyd")
+
+
+@cache
+def plugin_packages() -> dict[str, tuple[str, str]]:
+    """The distribution and version of each import package that holds a plugin or the core."""
+    points = metadata.entry_points(group="polyhedge")
+    found = {p.module.partition(".")[0]: (p.dist.name, p.dist.version) for p in points if p.dist}
+    return found | {"polyhedge": ("polyhedge", metadata.version("polyhedge"))}
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in LIBRARIES}
+
+
+def is_library(package: str) -> bool:
+    """Whether `package` is installed code that is no plugin, and so is known by its version."""
+    if package in plugin_packages():
+        return False
+    if package in sys.stdlib_module_names:
+        return True
+    file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
+    installed = {"site-packages", "dist-packages"} & set(file.parts)
+    return bool(installed) or file.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def source_digest(package: str) -> str:
+    """Identifies the code files of an import package or a lone module, as they are now."""
+    spec = None
+    with contextlib.suppress(ImportError, ValueError):
+        spec = util.find_spec(package)
+    if spec is None or package == "__main__":
+        return ""
+    folders = map(Path, spec.submodule_search_locations or ())
+    files = [f for folder in folders for f in sorted(folder.rglob("*")) if f.suffix in _CODE]
+    digest = hashlib.sha256()
+    for file in files or [Path(spec.origin or "")]:
+        if file.is_file():
+            digest.update(hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest())
+    return digest.hexdigest()[:12]
+
+
+def plugin_version(package: str) -> str:
+    """Such as `0.1.0 (source 3fa94c1be07d)`."""
+    if package not in plugin_packages():
+        return "not installed"
+    return f"{plugin_packages()[package][1]} (source {source_digest(package)})"
+
+
+def environment(packages: Iterable[str]) -> dict[str, str]:
+    """All that two machines must share to give the same figures with these plugin packages."""
+    python = {"python": "{}.{}".format(*sys.version_info)}
+    return {name: plugin_version(name) for name in sorted(packages)} | python | library_versions()
