@@ -18,7 +18,7 @@ def _project(form: Form, starts: Ints, choose: Ints, duals: Floats, points: Floa
         for group in range(len(choose)):
             first, stop = starts[group], starts[group + 1]
             dual, point = duals[run, first:stop], points[run, first:stop]
-            if choose[group] and not normalise(form, dual, choose[group], point):
+            if choose[group] and np.isnan(normalise(form, dual, choose[group], point)):
                 return False
     return True
 

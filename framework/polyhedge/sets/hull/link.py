@@ -83,13 +83,13 @@ def _nth_largest(values: Floats, rank: int, scratch: Floats) -> float:
 
 
 @kernel
-def normalise(form: Form, dual: Floats, total: int, point: Floats) -> bool:
+def normalise(form: Form, dual: Floats, total: int, point: Floats) -> float:
     """Find c with Σ min(1, ψ(z_i + c)) = total >= 1; overwrite `dual` and `point`.
 
     Coordinates are measured from the total-th largest, whose probability lies between
     1/(d - total + 1) and 1. That brackets c and keeps full precision at any spread. Newton's method
     runs on ψ⁻¹ of the sum, which is linear for entropy and nearly so otherwise, and bisection
-    guards it. The sum is right to 1e-13 relative. Returns whether it was reached.
+    guards it. The sum is right to 1e-13 relative. Returns c, or NaN on failure.
     """
     pivot = _nth_largest(dual, total - 1, point)
     top = to_dual(form, 1.0)
@@ -122,4 +122,4 @@ def normalise(form: Form, dual: Floats, total: int, point: Floats) -> bool:
         level = guess
     for i in range(len(dual)):
         dual[i] = min(dual[i] - pivot + level, top)
-    return error <= 1e-9 * total
+    return level - pivot if error <= 1e-9 * total else np.nan

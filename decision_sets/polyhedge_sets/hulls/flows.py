@@ -1,0 +1,156 @@
+"""The flow polytope: the hull of the paths between two nodes of an acyclic graph."""
+
+from graphlib import TopologicalSorter
+
+import numpy as np
+
+from polyhedge import DecisionSet
+from polyhedge.arrays import Bools, Floats, Ints, kernel
+from polyhedge.sets.hull import Mixture
+from polyhedge_sets.hulls.network import NetworkHull
+from polyhedge_sets.hulls.newton import network_of
+
+MOST_NODES = 5_000
+MOST_EDGES = 100_000
+
+
+@kernel
+def _level(
+    starts: Ints, heads: Ints, duals: Floats, heights: Floats, top: float, cold: bool
+) -> None:
+    for run in range(len(duals)):
+        for node in range(len(starts) - 3, -1, -1):
+            highest = -np.inf
+            for e in range(starts[node], starts[node + 1]):
+                highest = max(highest, duals[run, e] - heights[run, heads[e]])
+            if cold or top - highest < heights[run, node]:
+                heights[run, node] = top - highest
+
+
+@kernel
+def _walk(starts: Ints, heads: Ints, flows: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
+    """Leave each node in proportion to flow; return the paths and the walk's own marginals.
+
+    Flow into a node that does not pass it on is discounted first, so that the imbalance a
+    projection leaves cannot lead the walk onto an edge that has no flow.
+    """
+    nodes = len(starts) - 1
+    members, marginals = np.zeros(flows.shape), np.empty(flows.shape)
+    inflow, outflow, visits = np.empty(nodes), np.empty(nodes), np.empty(nodes)
+    for run in range(len(flows)):
+        shares = marginals[run]
+        inflow[:] = 1e-300
+        for e in range(len(heads)):
+            inflow[heads[e]] += flows[run, e]
+        outflow[nodes - 1] = np.inf
+        for node in range(nodes - 2, -1, -1):
+            outflow[node] = 0.0
+            for e in range(starts[node], starts[node + 1]):
+                shares[e] = flows[run, e] * min(1.0, outflow[heads[e]] / inflow[heads[e]])
+                outflow[node] += shares[e]
+        node, taken = 0, 0
+        while node < nodes - 1:
+            left, chosen = uniforms[run, taken] * outflow[node], starts[node]
+            for e in range(starts[node], starts[node + 1]):
+                if shares[e] > 0 and left >= 0:
+                    left, chosen = left - shares[e], e
+            members[run, chosen] = 1.0
+            node, taken = heads[chosen], taken + 1
+        visits[:] = 0.0
+        visits[0] = 1.0
+        for node in range(nodes - 1):
+            for e in range(starts[node], starts[node + 1]):
+                if shares[e] > 0:
+                    shares[e] = visits[node] * (shares[e] / outflow[node])
+                    visits[heads[e]] += shares[e]
+    return members, marginals
+
+
+@kernel
+def _peel(starts: Ints, heads: Ints, left: Floats) -> tuple[Floats, Floats]:
+    """Follow the widest edges and take that path out of `left`, which empties an edge each time."""
+    members, weights = np.zeros((len(left), len(left))), np.zeros(len(left))
+    for k in range(len(left)):
+        node, narrowest = 0, -1
+        while node < len(starts) - 2:
+            widest = starts[node]
+            for e in range(starts[node], starts[node + 1]):
+                if left[e] > left[widest]:
+                    widest = e
+            if left[widest] <= 0:
+                break
+            members[k, widest], node = 1.0, heads[widest]
+            if narrowest < 0 or left[widest] < left[narrowest]:
+                narrowest = widest
+        if narrowest < 0:
+            break
+        width = left[narrowest]
+        for e in range(len(left)):
+            left[e] -= width * members[k, e]
+        if node == len(starts) - 2:  # otherwise it was rounding that ran into a dead end
+            weights[k] = width
+    return members, weights
+
+
+def _reached(tails: Ints, heads: Ints, start: int, nodes: int) -> Bools:
+    from scipy.sparse import csgraph, csr_array
+
+    graph = csr_array((np.ones(len(tails)), (tails, heads)), shape=(nodes, nodes))
+    return np.isin(np.arange(nodes), csgraph.breadth_first_order(graph, start)[0])
+
+
+class FlowHull(NetworkHull):
+    """Unit flows from `source` to `target`. Edges on no path get 0.
+
+    A warm projection takes about four sparse Laplacian solves, and a draw is linear in the edges.
+    """
+
+    def __init__(
+        self, decision_set: DecisionSet, tails: Ints, heads: Ints, source: int, target: int
+    ) -> None:
+        tails, heads = np.asarray(tails, dtype=np.int64), np.asarray(heads, dtype=np.int64)
+        nodes = 1 + max(source, target, int(tails.max(initial=0)), int(heads.max(initial=0)))
+        useful = _reached(tails, heads, source, nodes) & _reached(heads, tails, target, nodes)
+        used = np.flatnonzero(useful[tails] & useful[heads])
+        sorter = TopologicalSorter[int]({source: ()})
+        for tail, head in zip(tails[used].tolist(), heads[used].tolist(), strict=True):
+            sorter.add(head, tail)
+        order = list(sorter.static_order())
+        place = np.zeros(nodes, dtype=np.int64)
+        place[order] = np.arange(len(order))
+        used = used[np.argsort(place[tails[used]], kind="stable")]
+        tails, heads = place[tails[used]], place[heads[used]]
+        supplies, depths = np.zeros(len(order)), [0] * len(order)
+        supplies[0] += 1
+        supplies[-1] -= 1
+        for tail, head in zip(tails.tolist(), heads.tolist(), strict=True):
+            depths[head] = max(depths[head], depths[tail] + 1)
+        super().__init__(decision_set, used, network_of(tails, heads, supplies, len(order)))
+        self._graph = np.searchsorted(tails, np.arange(len(order) + 1)), heads
+        self.uniforms_needed = max(1, depths[-1])
+
+    @staticmethod
+    def why_not(dimension: int, nodes: int) -> str | None:
+        """The size limit, as `DecisionSet.lacks` words it."""
+        if nodes > MOST_NODES or dimension > MOST_EDGES:
+            return (
+                f"it has {nodes:,} nodes and {dimension:,} edges, past the limit of "
+                f"{MOST_NODES:,} nodes and {MOST_EDGES:,} edges"
+            )
+        return None
+
+    def _level(self, duals: Floats, heights: Floats, top: float, cold: bool) -> None:
+        _level(*self._graph, duals, heights, top, cold)
+
+    def draw(
+        self, points: Floats, uniforms: Floats, warm: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        members, marginals = _walk(*self._graph, self._of_arcs(points), uniforms)
+        return self._of_coordinates(members), self._of_coordinates(marginals)
+
+    def decompose(self, point: Floats, warm: Floats | None = None) -> Mixture:
+        if not len(self._used):
+            return Mixture(np.zeros((1, len(point))), np.ones(1))
+        members, weights = _peel(*self._graph, self._of_arcs(point))
+        kept = weights > 0
+        return Mixture(self._of_coordinates(members[kept]), weights[kept] / weights.sum())

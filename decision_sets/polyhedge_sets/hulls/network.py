@@ -1,0 +1,71 @@
+"""What the flow and Birkhoff polytopes share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from polyhedge import DecisionSet
+from polyhedge.arrays import Floats, Ints
+from polyhedge.sets.hull import Facets, Hull, Potential, Projection
+from polyhedge.sets.hull.contract import require_converged
+from polyhedge_sets.hulls.newton import Network, balance
+
+_HIGHEST_WARM = 1e6
+"""Starting from greater heights would round away the differences that matter."""
+_WARM_ITERATIONS = 60
+
+
+class NetworkHull(Hull):
+    """The flows of `network`, whose arcs are the coordinates `used`. `warm` holds node heights."""
+
+    def __init__(self, decision_set: DecisionSet, used: Ints, network: Network) -> None:
+        self._set = decision_set
+        self._used = used
+        self._network = network
+
+    @abstractmethod
+    def _level(self, duals: Floats, heights: Floats, top: float, cold: bool) -> None:
+        """Change `heights` until no arc is above `top`; if `cold`, a best member's are at `top`."""
+
+    def _of_arcs(self, values: Floats) -> Floats:
+        return values.take(self._used, axis=-1)
+
+    def _of_coordinates(self, values: Floats) -> Floats:
+        whole = np.zeros((len(values), self._set.dimension))
+        whole[:, self._used] = values
+        return whole
+
+    def project(self, potential: Potential, dual: Floats, warm: Floats | None = None) -> Projection:
+        network, top = self._network, potential.dual(1.0)
+        duals = self._of_arcs(dual)
+        flows = np.empty(duals.shape)
+        if warm is None:
+            heights = np.zeros((len(dual), len(network.supplies)))
+            done = np.zeros(len(dual), dtype=bool)
+        else:
+            heights = warm.copy()
+            self._level(duals, heights, top, False)
+            usable = np.abs(heights).max(axis=1) < _HIGHEST_WARM
+            done = usable & potential.run(balance, network, duals, flows, heights, _WARM_ITERATIONS)
+        if not done.all():
+            again = self._of_arcs(dual[~done]), flows[~done], np.zeros_like(heights[~done])
+            self._level(again[0], again[2], top, True)
+            iterations = 300 + 3 * len(network.supplies)
+            require_converged(potential.run(balance, network, *again, iterations).all())
+            duals[~done], flows[~done], heights[~done] = again
+        return Projection(self._of_coordinates(flows), self._of_coordinates(duals), heights)
+
+    def step(self, potential: Potential, last: Projection, change: Floats) -> Projection:
+        return self.project(potential, last.dual + change, np.zeros(last.warm.shape))
+
+    def facets(self) -> Facets:
+        """x >= 0 and the capped nodes' limits, within the flows that balance elsewhere."""
+        network, dimension = self._network, self._set.dimension
+        inflows = np.zeros((len(network.supplies), dimension))
+        inflows[network.heads, self._used], inflows[network.tails, self._used] = 1.0, -1.0
+        balanced, capped = np.split(inflows, [network.first_capped])
+        normals = np.vstack([-np.eye(dimension), capped])
+        limits = np.concatenate([np.zeros(dimension), np.ones(len(capped))])
+        # Each inequality that some member leaves slack is slack at the mean of these.
+        origin = self._set.argmin(normals).mean(axis=0)
+        return Facets.around(origin, balanced, normals, limits)
