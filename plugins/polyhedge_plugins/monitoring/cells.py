@@ -1,0 +1,111 @@
+"""Which action is best where, and what the signals can tell about it.
+
+An action's cell holds the outcome distributions under which it is best. The class of a game
+(Bartók, Pál and Szepesvári 2011; Lattimore and Szepesvári 2019) rests on whether neighbouring
+cells can be told apart, and by playing what.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import combinations
+
+import attrs
+import numpy as np
+
+from polyhedge import Floats
+from polyhedge.arrays import Bools, Ints
+from polyhedge_plugins.monitoring.programmes import MARGIN, best_margin, row_basis
+
+
+@attrs.frozen(eq=False, slots=False)
+class Cells:
+    """The cells of a game. Nothing here depends on the losses' unit."""
+
+    loss: Floats
+    """Λ, (actions, outcomes)."""
+    chances: Floats
+    """T, (actions, signals, outcomes): the probability of each signal."""
+
+    def differences(self, action: int) -> Floats:
+        """Each row of Λ less that of `action`, scaled to a largest entry of 1, or all zero."""
+        rows = self.loss - self.loss[action]
+        rows[np.abs(rows) <= 1e-14 * np.abs(self.loss[action])] = 0.0
+        largest = np.abs(rows).max(axis=1, keepdims=True)
+        scaled: Floats = rows / np.where(largest > 0, largest, 1.0)
+        return scaled
+
+    @cached_property
+    def pareto(self) -> Ints:
+        """The actions whose cells have an interior. One programme for each action."""
+        each = map(self.differences, range(len(self.loss)))
+        return np.flatnonzero([_has_interior(rows[rows.any(axis=1)]) for rows in each])
+
+    def pairs(self) -> Iterator[tuple[int, int]]:
+        """The pairs of Pareto actions whose losses differ."""
+        pairs = combinations(self.pareto.tolist(), 2)
+        return ((a, b) for a, b in pairs if self.differences(a)[b].any())
+
+    def between(self, first: int, second: int) -> Bools:
+        """The actions whose losses lie on the line through those of the two, themselves too."""
+        rows = self.differences(first)
+        return _within(rows, row_basis(rows[[second]]))
+
+    def are_neighbours(self, first: int, second: int) -> bool:
+        """Whether the two cells share a whole face. One programme."""
+        rows = self.differences(first)
+        return _has_interior(rows[~self.between(first, second)], rows[[second]])
+
+    def is_local(self, first: int, second: int) -> bool:
+        """Whether the signals of the actions `between` the two reveal their difference."""
+        if self._see_own_loss[[first, second]].all():
+            return True
+        basis = row_basis(np.vstack(list(self.chances[self.between(first, second)])))
+        return bool(_within(self.differences(first)[second], basis))
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Orthonormal rows that span all that signals can reveal of an outcome distribution."""
+        return row_basis(self.chances.reshape(-1, self.loss.shape[1]))
+
+    @cached_property
+    def hidden_pair(self) -> tuple[int, int] | None:
+        """Two Pareto actions whose difference no signals reveal, if there are any.
+
+        Chains of neighbours join all Pareto actions, so it is enough to compare each with one.
+        """
+        first = int(self.pareto[0])
+        hidden = self.pareto[~_within(self.differences(first)[self.pareto], self.basis)]
+        return (first, int(hidden[0])) if len(hidden) else None
+
+    @cached_property
+    def costly_pair(self) -> tuple[int, int] | None:
+        """Two neighbours that cannot be told apart locally, if there are any."""
+        distant = (pair for pair in self.pairs() if not self.is_local(*pair))
+        return next((pair for pair in distant if self.are_neighbours(*pair)), None)
+
+    def estimator(self, differences: Floats, observers: Bools) -> Floats:
+        """The f of least norm with f T = `differences`, using the signals of `observers` only.
+
+        `differences` is (rows, outcomes), and f is (rows, actions, signals).
+        """
+        table = self.chances[observers]
+        solution = np.linalg.lstsq(np.vstack(list(table)).T, differences.T, rcond=MARGIN)[0]
+        weights = np.zeros((len(differences), *self.chances.shape[:2]))
+        weights[:, observers] = solution.T.reshape(len(differences), *table.shape[:2])
+        return weights
+
+    @cached_property
+    def _see_own_loss(self) -> Bools:
+        rows = self.loss - self.loss.min(axis=1, keepdims=True)
+        rows = rows / np.where(rows.any(axis=1), rows.max(axis=1), 1.0)[:, None]
+        tables = zip(rows, self.chances, strict=True)
+        return np.array([_within(row, row_basis(table)) for row, table in tables])
+
+
+def _has_interior(strict: Floats, zero: Floats | None = None) -> bool:
+    return best_margin(np.vstack([strict, np.eye(strict.shape[1])]), zero=zero)[0] > MARGIN
+
+
+def _within(rows: Floats, basis: Floats) -> Bools:
+    inside: Bools = np.abs(rows - rows @ basis.T @ basis).max(axis=-1) <= MARGIN
+    return inside

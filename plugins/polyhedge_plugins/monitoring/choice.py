@@ -1,0 +1,29 @@
+"""Which strategy suits a game."""
+
+from typing import Any
+
+from polyhedge import Feedback, Strategy
+
+
+def choose_strategy(model: Feedback) -> tuple[Strategy[Any], str]:
+    """The strategy for a `signal_matrix` model, and a sentence on why and what it guarantees."""
+    # These modules import this package.
+    from polyhedge_plugins.feedback.signal_matrix import game_of
+    from polyhedge_plugins.strategies.cbp import MOST_ACTIONS, Cbp
+    from polyhedge_plugins.strategies.lugosi_mannor_stoltz import LugosiMannorStoltz
+    from polyhedge_plugins.strategies.piccolboni_schindelhauer import PiccolboniSchindelhauer
+
+    game = game_of(model)
+    kind, reason = game.verdict
+    strategy: Strategy[Any]
+    if kind == "hopeless":
+        strategy = LugosiMannorStoltz()
+        promise = "lugosi_mannor_stoltz approaches the best loss that the signals can secure"
+    elif kind == "easy" and len(game.actions) <= MOST_ACTIONS:
+        strategy = Cbp()
+        promise = "cbp has regret of order √(n ln n) if outcomes are drawn independently"
+    else:
+        strategy = PiccolboniSchindelhauer()
+        regret = "no regret" if kind == "trivial" else "regret of order n^(2/3)"
+        promise = f"piccolboni_schindelhauer has {regret} on any sequence of outcomes"
+    return strategy, f"The game is {kind}: {reason}; {promise}."

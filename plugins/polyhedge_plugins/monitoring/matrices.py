@@ -1,0 +1,124 @@
+"""From the matrices that a user wrote to a game, with every fault placed in its cell."""
+
+import math
+import numbers
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from polyhedge import ConfigError, InputError
+from polyhedge.config.build import build, gather
+from polyhedge_plugins.monitoring.game import MatrixGame
+
+MOST_SIDE = 200
+"""The limit on actions, on outcomes, and on the signals of one action."""
+
+Cell = TypeVar("Cell")
+
+
+def classify_game(loss: Any, signals: Any) -> str:
+    """The class of a game: "trivial", "easy", "hard" or "hopeless".
+
+    The least regret over n rounds then grows as 0, √n, n^(2/3) or n. Both matrices have a row for
+    each action and a column for each outcome; `matrix_game` says what a signal may be.
+    """
+    return matrix_game(loss, signals).verdict[0]
+
+
+def matrix_game(
+    loss: Any,
+    signals: Any,
+    actions: Sequence[object] | None = None,
+    outcomes: Sequence[object] | None = None,
+) -> MatrixGame:
+    """A checked game. Actions and outcomes without names are numbered from 0.
+
+    A signal is a label, a mapping from labels to probabilities, or a list of the probabilities
+    of the labels 0, 1, ...
+    """
+    losses = _cells("loss", loss, partial(build, float))
+    laws = _cells("signals", signals, _law)
+    shape = len(losses), len(losses[0])
+    if (len(laws), len(laws[0])) != shape:
+        cause = f"is {len(laws)} by {len(laws[0])}, but loss is {shape[0]} by {shape[1]}"
+        raise ConfigError([("signals", f"{cause} (actions by outcomes)")])
+    if not math.isfinite(max(map(max, losses)) - min(map(min, losses))):
+        raise ConfigError([("loss", "spans more than a floating-point number can hold")])
+    labels = tuple(tuple(dict.fromkeys(label for law in row for label in law)) for row in laws)
+    width = max(map(len, labels))
+    if width > MOST_SIDE:
+        raise ConfigError([("signals", f"an action has {width:,}; the limit is {MOST_SIDE}")])
+    chances = np.zeros((shape[0], width, shape[1]))
+    for table, row, own in zip(chances, laws, labels, strict=True):
+        index = {label: place for place, label in enumerate(own)}
+        for outcome, law in enumerate(row):
+            table[[index[label] for label in law], outcome] = list(law.values())
+    names = _names("actions", actions, shape[0]), _names("outcomes", outcomes, shape[1])
+    return MatrixGame(np.array(losses), chances, labels, *names)
+
+
+def name_text(label: object) -> str:
+    """How a signal, action or outcome is written. 1, 1.0 and "1" are the same; "01" is not."""
+    if isinstance(label, bool | np.bool_):
+        return str(label).lower()
+    if isinstance(label, numbers.Integral):
+        return str(label)
+    if isinstance(label, numbers.Real) and math.isfinite(label):
+        return repr(float(label) + 0.0).removesuffix(".0")
+    if isinstance(label, str) and label.strip():
+        return label.strip()
+    raise InputError(f"must be a word or a finite number, not {label!r}")
+
+
+def _names(key: str, given: Sequence[object] | None, count: int) -> tuple[str, ...]:
+    named = enumerate(range(count) if given is None else given)
+    names = tuple(gather((f"{key}[{index}]", partial(name_text, name)) for index, name in named))
+    if len(names) != count:
+        raise ConfigError([(key, f"has {len(names)} names, but the game has {count} {key}")])
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise ConfigError([(key, f"holds {name!r} more than once")])
+    return names
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def _listed(key: str, value: Any, what: str) -> list[Any]:
+    if not _is_list(value) or not len(value):
+        raise ConfigError([(key, f"must be a list of {what}, not {value!r:.60}")])
+    if len(value) > MOST_SIDE:
+        raise ConfigError([(key, f"has {len(value):,} {what}; the limit is {MOST_SIDE}")])
+    return list(np.asarray(value).tolist() if hasattr(value, "ndim") else value)
+
+
+def _cells(key: str, matrix: Any, read: Callable[[Any], Cell]) -> list[list[Cell]]:
+    rows = [_listed(f"{key}[{i}]", r, "cells") for i, r in enumerate(_listed(key, matrix, "rows"))]
+    width = len(rows[0])
+    cells = []
+    for index, row in enumerate(rows):
+        if len(row) != width:
+            state = "is missing" if len(row) < width else "is extra"
+            cause = f"{state}: this row has {len(row)} cells, and the first has {width}"
+            raise ConfigError([(f"{key}[{index}][{min(len(row), width)}]", cause)])
+        cells.append(gather((f"{key}[{index}][{j}]", partial(read, c)) for j, c in enumerate(row)))
+    return cells
+
+
+def _law(cell: Any) -> dict[str, float]:
+    """The signals that can occur in one cell, with their probabilities."""
+    if not isinstance(cell, Mapping) and not _is_list(cell):
+        return {name_text(cell): 1.0}
+    law: dict[str, float] = {}
+    for label, given in cell.items() if isinstance(cell, Mapping) else enumerate(cell):
+        if not isinstance(given, numbers.Real) or not 0 <= float(given) <= 1:
+            raise InputError(f"the probability of signal {label} must be in [0, 1], not {given!r}")
+        law[name_text(label)] = float(given)
+    total = math.fsum(law.values())
+    if abs(total - 1) > 1e-6:
+        raise InputError(f"the signals' probabilities sum to {total:.9g}, not 1")
+    return {label: chance / total for label, chance in law.items() if chance}
