@@ -1,0 +1,238 @@
+"""The set of balanced cuts."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyhedge import (
+    Capability,
+    ConfigError,
+    Floats,
+    GibbsLaw,
+    Parameter,
+    UnsupportedError,
+    component,
+)
+from polyhedge_sets.cuts.model import bisection_oracle
+from polyhedge_sets.cuts.table import (
+    Splits,
+    TableLaw,
+    TableOracle,
+    crossing,
+    pair_weights,
+    splits_of,
+)
+from polyhedge_sets.sampling.laws import LAW, SampledLaw, within_memory
+from polyhedge_sets.sampling.stream import SEED_UNIFORMS, seeded_streams
+from polyhedge_sets.sampling.tempering import (
+    MOST_TEMPERED,
+    Population,
+    Sampler,
+    tempered_notes,
+    tempered_permutation,
+)
+from polyhedge_sets.solvers.cp_sat import CpSatOracle
+from polyhedge_sets.undirected import UndirectedSet, two_colourings
+
+MOST_LAW_NODES = 24
+MOST_TABLE_NODES = 32
+MOST_NODES = 1_000
+MOST_EDGES = 20_000
+_PROOF_EFFORT = 30.0
+"""With no `effort` given, CP-SAT has this long to prove an optimum before the call is refused."""
+_SIZE_EFFORT = 0.5
+
+
+@component
+class BalancedCuts(UndirectedSet):
+    """The edges between two halves of the nodes, which differ by one if their number is odd.
+
+    Splits that cut the same edges count once. The law is exact to 24 nodes, from a table of all
+    2^(n-1) splits. The oracle tries them all up to 32 nodes, and beyond that uses CP-SAT.
+    """
+
+    oracle: Annotated[
+        Literal["compiled", "ortools"] | None,
+        Parameter("Which code finds the cheapest cut; by default, compiled up to 32 nodes."),
+    ] = None
+    effort: Annotated[
+        float | None,
+        Parameter(
+            "Stop CP-SAT after this much work, in units of about a second, and report its gap.",
+            above=0,
+        ),
+    ] = None
+    sampler: Sampler = "exact"
+    population: Population = 128
+
+    examples = (
+        {"nodes": 6},
+        {"graph": {"edges": [[0, 1], [1, 2], [1, 2], [2, 0], [3, 4]], "directed": False}},
+    )
+
+    def validate(self) -> None:
+        super().validate()
+        key, nodes = "graph" if self.graph else "nodes", self.order
+        if nodes < 2:
+            raise ConfigError([(key, "a cut needs at least 2 nodes")])
+        if nodes > MOST_NODES or self.dimension > MOST_EDGES:
+            cause = (
+                f"cuts take at most {MOST_NODES:,} nodes and {MOST_EDGES:,} edges, not "
+                f"{nodes:,} and {self.dimension:,}"
+            )
+            raise ConfigError([(key, cause)])
+        if self.oracle == "compiled" and nodes > MOST_TABLE_NODES:
+            cause = f'"compiled" takes at most {MOST_TABLE_NODES} nodes, not {nodes:,}'
+            raise ConfigError([("oracle", f'{cause}; use "ortools"')])
+        if self.oracle == "compiled" and self.effort is not None:
+            raise ConfigError([("effort", 'limits CP-SAT, and the oracle is "compiled"')])
+        if self.sampler == "tempered" and (nodes > MOST_TEMPERED or self.components.any()):
+            cause = f'"tempered" takes a connected graph of at most {MOST_TEMPERED} nodes'
+            raise ConfigError([("sampler", cause)])
+
+    def lacks(self, capability: Capability) -> str | None:
+        if capability in LAW and self.order > MOST_LAW_NODES:
+            reason = (
+                f"the law of balanced cuts is exact to {MOST_LAW_NODES} nodes, and this graph "
+                f"has {self.order:,}"
+            )
+            if capability is not Capability.GIBBS_DRAWS:
+                return reason
+            if self.sampler != "tempered":
+                return f'{reason} (sampler = "tempered" draws approximately, to {MOST_TEMPERED})'
+        if capability is Capability.ENUMERATION and self.count is None:
+            return f"its members cannot be counted: {self.lacks(Capability.GIBBS_MARGINALS)}"
+        return super().lacks(capability)
+
+    @property
+    def approximations(self) -> tuple[str, ...]:
+        notes = tempered_notes(self.sampler, self.population)
+        if self.effort is None:
+            return notes
+        return (*notes, f"the oracle stops at an effort of {self.effort:g}, and reports its gap")
+
+    @property
+    def _uses_cp_sat(self) -> bool:
+        return self.oracle == "ortools" or self.effort is not None or self.order > MOST_TABLE_NODES
+
+    @cached_property
+    def _solver(self) -> TableOracle | CpSatOracle:
+        if self._uses_cp_sat:
+            return bisection_oracle(self.network, self.effort or _PROOF_EFFORT)
+        return TableOracle(self.order, self.network.tails, self.network.heads)
+
+    def argmin(self, costs: Floats) -> Floats:
+        return self.certified_argmin(costs)[0]
+
+    def certified_argmin(self, costs: Floats) -> tuple[Floats, Floats]:
+        if self.effort is not None or not self._uses_cp_sat:
+            return self._solver.certified_argmin(costs)
+        members = np.zeros(costs.shape)
+        for run in range(len(costs)):
+            members[run : run + 1], (gap,) = self._solver.certified_argmin(costs[run, None])
+            if gap > 0:
+                raise UnsupportedError(
+                    f"CP-SAT could not prove a cheapest cut of these {self.order:,} nodes within "
+                    f"an effort of {_PROOF_EFFORT:g}; its best was within {gap:.3g}. Set `effort` "
+                    "to search for longer, or to accept its best cut with the gap reported"
+                )
+        return members, np.zeros(len(costs))
+
+    def contains(self, vector: ArrayLike) -> bool:
+        """Whether the edges cut the graph into parts that can be put into two equal sides."""
+        return all(map(self._is_member, self._batch(vector, "vector")))
+
+    def _is_member(self, point: Floats) -> bool:
+        graph = self.network
+        colours, sizes = two_colourings(self.order, graph.tails, graph.heads, point == 1)
+        side_sizes = 1  # a set of numbers, as bits
+        for one, other in sizes.tolist():
+            side_sizes = side_sizes << one | side_sizes << other
+        is_cut = np.isin(point, (0, 1)).all() and (colours >= 0).all()
+        return bool(is_cut and side_sizes >> self.order // 2 & 1)
+
+    @cached_property
+    def _splits(self) -> Splits:
+        if self.order > MOST_LAW_NODES:
+            self.require(Capability.GIBBS_MARGINALS)
+        return splits_of(self.components, self.network.tails, self.network.heads)
+
+    def list_members(self) -> Iterable[Sequence[int]]:
+        masks = self._splits.masks
+        for start in range(0, len(masks), 1024):
+            for member in crossing(self._splits.ends, masks[start : start + 1024]):
+                yield member.nonzero()[0].tolist()
+
+    def law(self, log_weights: Floats) -> GibbsLaw:
+        if self.sampler == "tempered":
+            return SampledLaw(self._tempered_draws, SEED_UNIFORMS, self._table_law, log_weights)
+        return self._table_law(log_weights)
+
+    def _table_law(self, log_weights: Floats) -> GibbsLaw:
+        return within_memory(partial(TableLaw, self._splits), len(self._splits.masks), log_weights)
+
+    def _tempered_draws(self, log_weights: Floats, uniforms: Floats) -> Floats:
+        ends, half = np.stack([self.network.tails, self.network.heads]), self.order // 2
+        members = np.empty(log_weights.shape)
+        for member, row, stream in zip(members, log_weights, seeded_streams(uniforms), strict=True):
+            pairs = pair_weights(ends, self.order, row)
+            sides = tempered_permutation(pairs, half, self.population, stream) < half
+            member[:] = sides[ends[0]] != sides[ends[1]]
+        return members
+
+    @cached_property
+    def _split_count(self) -> int:
+        return math.comb(self.order, self.order // 2) // (2 - self.order % 2)
+
+    @cached_property
+    def count(self) -> int | None:
+        if not self.components.any():
+            return self._split_count
+        return len(self._splits.masks) if self.order <= MOST_LAW_NODES else None
+
+    @cached_property
+    def log_count(self) -> float:
+        return math.log(self.count or self._split_count)
+
+    @cached_property
+    def _size_range(self) -> tuple[int, int]:
+        """Exact to 24 nodes and on complete graphs; otherwise what a short search proves."""
+        if self.complete:
+            return self.order**2 // 4, self.order**2 // 4
+        solver: TableOracle | CpSatOracle
+        if self.order <= MOST_LAW_NODES:
+            solver = TableOracle(self.order, self.network.tails, self.network.heads)
+        else:
+            solver = bisection_oracle(self.network, _SIZE_EFFORT)
+        members, gaps = solver.certified_argmin(np.outer([1.0, -1.0], np.ones(self.dimension)))
+        fewest, most = members.sum(axis=1) + (gaps + 1e-9) * [-1, 1]
+        return max(0, math.ceil(fewest)), min(self.dimension, math.floor(most))
+
+    @cached_property
+    def min_size(self) -> int:
+        return self._size_range[0]
+
+    @cached_property
+    def max_size(self) -> int:
+        return self._size_range[1]
+
+    @cached_property
+    def rank(self) -> int:
+        """The joined pairs, less the equations that every balanced cut obeys.
+
+        There are none for odd n. For even n every node has n/2 others across the cut, which gives
+        the equations Σ (a_u + a_v) x_uv = 0 with Σ a = 0. One counts if it weighs no missing pair,
+        that is, if a alternates in sign across the bipartite components of the complement.
+        """
+        pairs = len(self.joined_pairs)
+        if self.order % 2 or self.order == 2:
+            return pairs
+        missing = np.triu(np.ones((self.order, self.order), dtype=np.bool_), 1)
+        missing[tuple(self.joined_pairs.T)] = False
+        tails, heads = missing.nonzero()
+        sizes = two_colourings(self.order, tails, heads)[1]
+        return pairs - len(sizes) + bool((sizes[:, 0] != sizes[:, 1]).any())

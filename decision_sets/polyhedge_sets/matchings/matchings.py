@@ -1,0 +1,251 @@
+"""The set of matchings."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+
+from polyhedge import (
+    Capability,
+    ConfigError,
+    Floats,
+    GibbsLaw,
+    InputError,
+    Label,
+    Parameter,
+    component,
+)
+from polyhedge_sets.branching import members_by_branching
+from polyhedge_sets.graphs import EdgeSet, Graph
+from polyhedge_sets.matchings.assignment import (
+    Bipartite,
+    bipartite,
+    compiled_assignment,
+    ortools_assignment,
+)
+from polyhedge_sets.matchings.permutations import MOST_REJECTION, rejection_draws, tempered_draws
+from polyhedge_sets.matchings.sides import split_graph
+from polyhedge_sets.matchings.subsets import SubsetLaw, count_matchings, states_of
+from polyhedge_sets.sampling.laws import LAW, SampledLaw, within_memory
+from polyhedge_sets.sampling.stream import SEED_UNIFORMS
+from polyhedge_sets.sampling.tempering import MOST_TEMPERED, Population, Sampler, tempered_notes
+from polyhedge_sets.undirected import components_of
+
+if TYPE_CHECKING:
+    from polyhedge.sets.hull import Hull
+
+MOST_LAW_ROWS = 22
+MOST_PAIR_ROWS = 16
+_MOST_STATES_TO_DRAW = 2**18
+"""Past this, rejection is usually quicker than the table."""
+
+
+@component
+class Matchings(EdgeSet):
+    """The matchings of a bipartite graph that cover its smaller side.
+
+    With m nodes a side, the law is exact to m = 22 in O(m 2^m), its second moments to m = 16, and
+    its draws to m = 30. The direction of an edge is ignored.
+    """
+
+    size: Annotated[
+        int | None,
+        Parameter("Use the complete graph with this many nodes a side.", minimum=1, maximum=1_000),
+    ] = None
+    graph: Annotated[Graph | None, Parameter("Use this bipartite graph.")] = None
+    left: Annotated[
+        tuple[Any, ...] | None,
+        Parameter("The nodes of one side, where a disconnected graph leaves that open."),
+    ] = None
+    oracle: Annotated[
+        Literal["compiled", "ortools"], Parameter("Which code finds the cheapest matching.")
+    ] = "compiled"
+    sampler: Sampler = "exact"
+    population: Population = 128
+
+    examples = (
+        {"size": 3},
+        {
+            "graph": {
+                "edges": [["a", "x"], ["a", "y"], ["b", "y"], ["b", "y"], ["b", "z"]],
+                "directed": False,
+            }
+        },
+    )
+
+    def validate(self) -> None:
+        if (self.size is None) == (self.graph is None):
+            raise InputError("give either `size`, for the complete graph, or `graph`")
+        if self.left is not None and self.graph is None:
+            raise ConfigError([("left", "goes with `graph`, not with `size`")])
+        width = self._shape[1]
+        if self.sampler == "tempered" and width > MOST_TEMPERED:
+            cause = f'"tempered" takes at most {MOST_TEMPERED} nodes a side, not {width:,}'
+            raise ConfigError([("sampler", cause)])
+
+    @cached_property
+    def _split(self) -> Bipartite:
+        if self.graph is not None:
+            return split_graph(self.graph, self.left)
+        rows, columns = np.divmod(np.arange(self.dimension), self._shape[1])
+        return bipartite(rows, columns, self._shape)
+
+    @cached_property
+    def _shape(self) -> tuple[int, int]:
+        return self._split.shape if self.size is None else (self.size, self.size)
+
+    @cached_property
+    def _complete(self) -> bool:
+        if self.size is not None:
+            return True
+        cells = np.unique(self._split.rows * self._shape[1] + self._split.columns)
+        return len(cells) == self.dimension == math.prod(self._shape)
+
+    @cached_property
+    def dimension(self) -> int:
+        return len(self.graph.tails) if self.graph else math.prod(self._shape)
+
+    @cached_property
+    def network(self) -> Graph:
+        if self.graph is not None:
+            return self.graph
+        size = self._shape[0]
+        nodes = tuple(f"{side} {i}" for side in ("row", "column") for i in range(size))
+        positions = np.stack([np.repeat([0.0, size], size), -np.tile(np.arange(size), 2)], axis=1)
+        return Graph(
+            nodes, self._split.rows, self._split.columns + size, False, positions=positions
+        )
+
+    @cached_property
+    def labels(self) -> tuple[Label, ...]:
+        if self.graph is not None:
+            return self.graph.labels
+        return tuple(itertools.product(range(self._shape[0]), repeat=2))
+
+    def aliases(self) -> Sequence[tuple[Label, int]]:
+        return super().aliases() if self.graph else ()
+
+    def lacks(self, capability: Capability) -> str | None:
+        if capability in LAW and (reason := self._lacks_law(capability)):
+            return reason
+        if capability is Capability.ENUMERATION and self.count is None:
+            reason = self._lacks_law(Capability.GIBBS_MARGINALS) or "there are too many"
+            return f"its members cannot be counted: {reason}"
+        if capability is Capability.PROJECTION:
+            from polyhedge_sets.hulls.birkhoff import MatchingHull
+
+            return MatchingHull.why_not(self.dimension, sum(self._shape))
+        return super().lacks(capability)
+
+    def _lacks_law(self, capability: Capability) -> str | None:
+        height, width = self._shape
+        states = states_of(self._shape)
+        here = f"and this graph is {height:,} by {width:,}"
+        if capability is Capability.SECOND_MOMENTS:
+            most_cells = MOST_PAIR_ROWS**2 << MOST_PAIR_ROWS
+            if height <= MOST_PAIR_ROWS and states * self.dimension <= most_cells:
+                return None
+            return (
+                f"second moments of matchings are exact to {MOST_PAIR_ROWS} nodes a side, or "
+                f"fewer against a larger side or with parallel edges, {here}"
+            )
+        if states <= 1 << MOST_LAW_ROWS:
+            return None
+        if capability is Capability.GIBBS_MARGINALS:
+            return (
+                f"the law of matchings is exact to {MOST_LAW_ROWS} nodes a side, or fewer against "
+                f"a larger side, {here}"
+            )
+        if width <= MOST_REJECTION or self.sampler == "tempered":
+            return None
+        return (
+            f"exact draws of matchings are dependable to {MOST_REJECTION} nodes a side, {here} "
+            f'(sampler = "tempered" draws approximately, to {MOST_TEMPERED})'
+        )
+
+    @property
+    def approximations(self) -> tuple[str, ...]:
+        return tempered_notes(self.sampler, self.population)
+
+    def argmin(self, costs: Floats) -> Floats:
+        if self.oracle == "compiled":
+            return self._compiled_argmin(costs)
+        members = np.zeros(costs.shape)
+        for member, row in zip(members, costs, strict=True):
+            member[ortools_assignment(self._split, row)] = 1.0
+        return members
+
+    def _compiled_argmin(self, costs: Floats) -> Floats:
+        members = np.zeros(costs.shape)
+        members[np.arange(len(costs))[:, None], compiled_assignment(self._split, costs)] = 1.0
+        return members
+
+    def list_members(self) -> Iterable[Sequence[int]]:
+        return members_by_branching(self._compiled_argmin, self.dimension, self.max_size)
+
+    def law(self, log_weights: Floats) -> GibbsLaw:
+        if self.sampler == "tempered":
+            sampler = partial(tempered_draws, self._split, self.population)
+        elif self._shape[1] <= MOST_REJECTION and states_of(self._shape) > _MOST_STATES_TO_DRAW:
+            sampler = partial(rejection_draws, self._split)
+        else:
+            return self._subset_law(log_weights)
+        return SampledLaw(sampler, SEED_UNIFORMS, self._subset_law, log_weights)
+
+    def _subset_law(self, log_weights: Floats) -> GibbsLaw:
+        states = states_of(self._shape)
+        if states > 1 << MOST_LAW_ROWS:
+            self.require(Capability.GIBBS_MARGINALS)
+        return within_memory(partial(SubsetLaw, self._split), states, log_weights)
+
+    @cached_property
+    def hull(self) -> "Hull":
+        from polyhedge_sets.hulls.birkhoff import MatchingHull
+
+        return MatchingHull(self, self._split.rows, self._split.columns, self._shape)
+
+    @cached_property
+    def count(self) -> int | None:
+        if self._complete:
+            return math.perm(self._shape[1], self._shape[0])
+        if self.has(Capability.GIBBS_MARGINALS):
+            return count_matchings(self._split, self.log_count)
+        return None
+
+    @cached_property
+    def log_count(self) -> float:
+        height, width = self._shape
+        if self._complete:
+            return math.log(math.perm(width, height))
+        if self.has(Capability.GIBBS_MARGINALS):
+            return float(self._subset_law(np.zeros((1, self.dimension))).log_partition[0])
+        return float(np.log(np.diff(self._split.row_starts)).sum())
+
+    @cached_property
+    def min_size(self) -> int:
+        return self._shape[0]
+
+    @cached_property
+    def max_size(self) -> int:
+        return self._shape[0]
+
+    @cached_property
+    def rank(self) -> int:
+        """One more than the number of independent ways to change a matching.
+
+        Those are the cycles of its residual graph, in which a further node leads from the free
+        columns to the matched ones.
+        """
+        height, width = self._shape
+        if self._complete:
+            return (height - (height == width)) * (width - 1) + 1
+        rows, columns = self._split.rows, self._split.columns + height
+        chosen = self._compiled_argmin(np.zeros((1, self.dimension)))[0] > 0
+        every, further = np.arange(height, height + width), np.full(width, height + width)
+        ends = np.stack([np.r_[rows, every], np.r_[columns, further]])
+        tails, heads = np.where(np.r_[chosen, np.isin(every, columns[chosen])], ends[::-1], ends)
+        part = components_of(height + width + 1, tails, heads, strong=True)
+        return int((part[tails] == part[heads]).sum() - len(part) + len(np.unique(part))) + 1

@@ -1,0 +1,65 @@
+"""Splitting a user's graph into rows and columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from polyhedge import ConfigError, InputError
+from polyhedge.arrays import Bools
+from polyhedge.labels import label_text
+from polyhedge_sets.graphs import Graph
+from polyhedge_sets.matchings.assignment import Bipartite, bipartite, compiled_assignment
+from polyhedge_sets.undirected import node_names, two_colourings
+
+_SHARED_NAMES = "If both sides number their nodes alike, give each side names of its own"
+
+
+def split_graph(graph: Graph, left: Sequence[object] | None) -> Bipartite:
+    """The smaller side becomes the rows. Raises if no matching covers it."""
+    if not len(graph.tails):
+        raise ConfigError([("graph", "has no edges")])
+    is_row = _found_side(graph) if left is None else _named_side(graph, left)
+    if 2 * is_row.sum() > len(is_row):
+        is_row = ~is_row
+    number = np.where(is_row, is_row.cumsum(), (~is_row).cumsum()) - 1
+    forward = is_row[graph.tails]
+    rows = number[np.where(forward, graph.tails, graph.heads)]
+    columns = number[np.where(forward, graph.heads, graph.tails)]
+    split = bipartite(rows, columns, (int(is_row.sum()), int((~is_row).sum())))
+    uncovered = compiled_assignment(split, np.zeros((1, len(rows))))[0] < 0
+    if uncovered.any():
+        left_out = np.isin(np.arange(len(is_row)), np.flatnonzero(is_row)[uncovered])
+        cause = (
+            f"has no matching that covers its smaller side: at most {(~uncovered).sum():,} of "
+            f"those {len(uncovered):,} nodes can be matched, for instance all but "
+            f"{node_names(graph, left_out)}"
+        )
+        raise ConfigError([("graph", cause)])
+    return split
+
+
+def _named_side(graph: Graph, left: Sequence[object]) -> Bools:
+    side = np.zeros(len(graph.nodes), dtype=np.bool_)
+    try:
+        side[[graph.node_index(node) for node in left]] = True
+    except InputError as error:
+        raise ConfigError([("left", str(error))]) from None
+    for edge in np.flatnonzero(side[graph.tails] == side[graph.heads])[:1]:
+        ends = "both ends" if side[graph.tails[edge]] else "neither end"
+        cause = f"must hold one end of every edge, but holds {ends} of"
+        raise ConfigError([("left", f"{cause} {label_text(graph.labels[edge])}")])
+    return side
+
+
+def _found_side(graph: Graph) -> Bools:
+    colours, sizes = two_colourings(len(graph.nodes), graph.tails, graph.heads)
+    if (colours < 0).any():
+        cause = f"is not bipartite: a loop or an odd cycle lies in {node_names(graph, colours < 0)}"
+        raise ConfigError([("graph", f"{cause}. {_SHARED_NAMES}")])
+    if (sizes[:, 0] != sizes[:, 1]).sum() > 1:
+        cause = (
+            f"is required: the graph has {len(sizes):,} components, and its matchings depend on "
+            "which of their sides go together. List the nodes of one side"
+        )
+        raise ConfigError([("left", cause)])
+    return np.asarray(colours == 0)

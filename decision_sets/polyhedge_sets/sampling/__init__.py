@@ -1,0 +1,1 @@
+"""What the laws of trees, matchings and cuts have in common."""

@@ -1,0 +1,164 @@
+"""The set of spanning trees."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+
+from polyhedge import Capability, ConfigError, Floats, GibbsLaw, Parameter, component
+from polyhedge.sets.base import MOST_MEMBERS
+from polyhedge_sets.branching import members_by_branching
+from polyhedge_sets.sampling.laws import LAW, SampledLaw, within_memory
+from polyhedge_sets.sampling.stream import SEED_UNIFORMS, seeded_streams
+from polyhedge_sets.trees.basis import Adjacency, BasisLaw, cheapest_trees
+from polyhedge_sets.trees.counting import count_trees
+from polyhedge_sets.trees.walks import walk_trees
+from polyhedge_sets.undirected import UndirectedSet, grouped, node_names
+
+if TYPE_CHECKING:
+    from polyhedge.sets.hull import Hull
+
+MOST_LAW_NODES = 1_000
+MOST_LAW_EDGES = 20_000
+"""The complete graph on 200 nodes has 19,900."""
+_FEWEST_NODES_TO_WALK = 13
+
+
+@component
+class SpanningTrees(UndirectedSet):
+    """The spanning trees of a connected graph.
+
+    The Gibbs law is exact at any weights, to 1,000 nodes and 20,000 edges. A draw is tried by
+    loop-erased walks for about as long as the determinantal method takes, then by that method.
+    """
+
+    oracle: Annotated[
+        Literal["compiled", "networkx"], Parameter("Which code finds the cheapest tree.")
+    ] = "compiled"
+
+    examples = (
+        {"nodes": 4},
+        {"graph": {"edges": [[0, 1], [1, 2], [1, 2], [2, 0], [2, 3]], "directed": False}},
+    )
+
+    def validate(self) -> None:
+        super().validate()
+        parts = int(self.components.max()) + 1
+        if parts > 1:
+            names = [node_names(self.network, self.components == i) for i in range(min(parts, 8))]
+            cause = (
+                f"is disconnected, so it has no spanning tree. Its {parts:,} components are "
+                f"{', '.join(names)}{' and more' if parts > len(names) else ''}"
+            )
+            raise ConfigError([("graph", cause)])
+
+    def lacks(self, capability: Capability) -> str | None:
+        if capability in LAW and (self.order > MOST_LAW_NODES or self.dimension > MOST_LAW_EDGES):
+            return (
+                f"the law of spanning trees is exact to {MOST_LAW_NODES:,} nodes and "
+                f"{MOST_LAW_EDGES:,} edges, and this graph has {self.order:,} and "
+                f"{self.dimension:,}"
+            )
+        if capability is Capability.ENUMERATION:
+            if reason := self.lacks(Capability.GIBBS_MARGINALS):
+                return f"its members cannot be counted: {reason}"
+            if self.log_count > math.log(MOST_MEMBERS + 1):
+                return f"it has more than the {MOST_MEMBERS:,} members that can be listed"
+        if capability is Capability.PROJECTION:
+            from polyhedge_sets.hulls.trees import TreeHull
+
+            return TreeHull.why_not(self.dimension, self.order)
+        return super().lacks(capability)
+
+    @cached_property
+    def _adjacency(self) -> Adjacency:
+        tails, heads = self.network.tails.copy(), self.network.heads.copy()
+        proper = np.flatnonzero(tails != heads)
+        starts, slots = grouped(np.r_[tails[proper], heads[proper]], self.order)
+        neighbours = np.r_[heads[proper], tails[proper]]
+        return Adjacency(tails, heads, starts, np.tile(proper, 2)[slots], neighbours[slots])
+
+    def argmin(self, costs: Floats) -> Floats:
+        if self.oracle == "compiled":
+            return self._compiled_argmin(costs)
+        import networkx as nx
+
+        members = np.zeros(costs.shape)
+        for member, row in zip(members, costs, strict=True):
+            tree = nx.minimum_spanning_edges(self.weighted_networkx(row), data=False)
+            member[[edge for _, _, edge in tree]] = 1.0
+        return members
+
+    def _compiled_argmin(self, costs: Floats) -> Floats:
+        members = np.zeros(costs.shape)
+        edges = cheapest_trees(self._adjacency, costs)[:, 0, 1:]
+        members[np.arange(len(costs))[:, None], edges] = 1.0
+        return members
+
+    def list_members(self) -> Iterable[Sequence[int]]:
+        return members_by_branching(self._compiled_argmin, self.dimension, self.max_size)
+
+    def law(self, log_weights: Floats) -> GibbsLaw:
+        if self.order < _FEWEST_NODES_TO_WALK:
+            return self._basis_law(log_weights)
+        uniforms = SEED_UNIFORMS + self.order - 1
+        return SampledLaw(self._walk_or_fall_back, uniforms, self._basis_law, log_weights)
+
+    def _basis_law(self, log_weights: Floats) -> GibbsLaw:
+        cells = self.order * (2 * self.dimension + self.order)
+        return within_memory(partial(BasisLaw, self._adjacency), cells, log_weights)
+
+    def _walk_or_fall_back(self, log_weights: Floats, uniforms: Floats) -> Floats:
+        most_steps = self.order * (self.dimension + self.order**2 // 20) // 10
+        members = walk_trees(self._adjacency, log_weights, seeded_streams(uniforms), most_steps)
+        stalled = ~members.any(axis=1)
+        if stalled.any():
+            law = self._basis_law(log_weights[stalled])
+            members[stalled] = law.draw(uniforms[stalled, SEED_UNIFORMS:])
+        return members
+
+    @cached_property
+    def hull(self) -> "Hull":
+        from polyhedge_sets.hulls.trees import TreeHull
+
+        return TreeHull(self, self.network.tails, self.network.heads, self.order)
+
+    @cached_property
+    def count(self) -> int | None:
+        if self.complete:
+            return int(self.order ** max(0, self.order - 2))
+        if not self.has(Capability.GIBBS_MARGINALS):
+            return None
+        return count_trees(self.order, self.network.tails, self.network.heads, self.log_count)
+
+    @cached_property
+    def log_count(self) -> float:
+        if self.complete:
+            return (self.order - 2) * math.log(self.order)
+        if self.has(Capability.GIBBS_MARGINALS):
+            return float(self._basis_law(np.zeros((1, self.dimension))).log_partition[0])
+        # A tree is a choice of one edge, towards the root, at every other node.
+        degrees = np.diff(self._adjacency.starts).clip(1)
+        return float(np.log(np.sort(degrees)[:-1]).sum())
+
+    @cached_property
+    def min_size(self) -> int:
+        return self.order - 1
+
+    @cached_property
+    def max_size(self) -> int:
+        return self.order - 1
+
+    @cached_property
+    def rank(self) -> int:
+        """All trees have the same number of edges in each block, and obey no other equation."""
+        if self.order == 1:
+            return 0
+        if self.complete:
+            return self.dimension
+        import networkx as nx
+
+        blocks = sum(1 for _ in nx.biconnected_components(nx.Graph(self.joined_pairs.tolist())))
+        return len(self._adjacency.edges) // 2 - blocks + 1
