@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -69,6 +70,7 @@ class HamiltonianCycles(EdgeSet, DiagramSet):
         if (self.nodes is None) == (self.graph is None):
             raise InputError("give either `nodes` or `graph`")
         key, graph = "nodes" if self.graph is None else "graph", self.network
+        graph.require_direction()
         if self.directed not in (None, graph.directed):
             cause = f"the graph is {'' if graph.directed else 'un'}directed; say so in `graph`"
             raise ConfigError([("directed", f"{cause}, or leave this key out")])
@@ -91,15 +93,16 @@ class HamiltonianCycles(EdgeSet, DiagramSet):
             raise InputError(f"{_NO_TOUR}: no tour can both enter and leave {listing(stuck)}")
         if self._compiled:
             _ = self.diagram
-            return
-        try:
-            solve(new_solver(_SEARCH_EFFORT), circuit_model(graph)[0])
-        except InputError:
-            raise InputError(_NO_TOUR) from None
+        elif solve(new_solver(_SEARCH_EFFORT), circuit_model(graph)[0]) == "INFEASIBLE":
+            raise InputError(_NO_TOUR)
 
     @cached_property
     def network(self) -> Graph:
-        return self.graph or Graph.complete(self.nodes or 0, bool(self.directed))
+        if self.graph is None:
+            return Graph.complete(self.nodes or 0, bool(self.directed))
+        if self.graph.direction_known or self.directed is None:
+            return self.graph
+        return attrs.evolve(self.graph, directed=self.directed, direction_known=True)
 
     @property
     def _size(self) -> int:

@@ -99,8 +99,9 @@ class Paths(EdgeSet, DiagramSet):
         if self.grid is not None and not 2 <= math.prod(self.grid) <= MOST_GRID_NODES:
             cause = f"must have from 2 to {MOST_GRID_NODES:,} nodes, not {math.prod(self.grid):,}"
             raise ConfigError([("grid", cause)])
-        source, target, _ = gather(
+        _, source, target, _ = gather(
             [
+                ("graph", self.network.require_direction),
                 ("source", lambda: self._node(self.source, 0)),
                 ("target", lambda: self._node(self.target, len(self.network.nodes) - 1)),
                 ("nominal", lambda: self._lengths),
