@@ -28,9 +28,8 @@ class EdgeSet(DecisionSet):
         graph = self.network
         names: list[tuple[Label, int]] = []
         if any(not isinstance(label, tuple) or len(label) > 2 for label in self.labels[:1]):
-            for edge, ends in enumerate(
-                zip(graph.tails.tolist(), graph.heads.tolist(), strict=True)
-            ):
+            pairs = zip(graph.tails.tolist(), graph.heads.tolist(), strict=True)
+            for edge, ends in enumerate(pairs):
                 ways = {ends} if graph.directed else {ends, ends[::-1]}
                 names += [((graph.nodes[u], graph.nodes[v]), edge) for u, v in ways]
             counts = Counter(pair for pair, _ in names)

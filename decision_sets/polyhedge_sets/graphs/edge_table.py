@@ -1,6 +1,7 @@
 """Graphs from tables with a row for each edge."""
 
 import re
+import unicodedata
 from contextlib import suppress
 
 from polyhedge import InputError
@@ -25,8 +26,8 @@ USUAL_ENDS = (
 )
 
 
-def table_draft(table: Table, tail: str | None, head: str | None) -> Draft:
-    """Every other column becomes an edge attribute."""
+def table_draft(table: Table, tail: str | None, head: str | None, listed: bool) -> Draft:
+    """Every other column becomes an edge attribute. `listed`: the user has listed the nodes."""
     check_edges(len(table))
     ends = [table.position(name) for name in ((tail, head) if tail and head else _usual(table))]
     if ends[0] == ends[1]:
@@ -37,6 +38,8 @@ def table_draft(table: Table, tail: str | None, head: str | None) -> Draft:
         raise InputError(f"{table.place(row, ends[side])}: the node is blank")
     if all(re.fullmatch(r"-?\d+(\.0)?", text) for text in set(texts)):
         texts = [text.removesuffix(".0") for text in texts]
+    if not listed:
+        _check_spellings(texts, table, ends)
     names = whole_numbers(texts)
     attributes: Columns = {}
     marks: dict[str, Mark | None] = {}
@@ -49,6 +52,19 @@ def table_draft(table: Table, tail: str | None, head: str | None) -> Draft:
                 marks[unique] = table.mark([position])
     tails, heads = names[: len(table)], names[len(table) :]
     return Draft((), tails, heads, None, table.place, attributes, marks=marks)
+
+
+def _check_spellings(texts: list[str], table: Table, ends: list[int]) -> None:
+    """`Main St` beside `main st.` would quietly cut a node in two. `a` beside `A` is meant."""
+    first: dict[str, str] = {}
+    for text in dict.fromkeys(texts):
+        key = folded(unicodedata.normalize("NFKC", text)).rstrip(".")
+        if first.setdefault(key, text) != text and re.search(r"[^\W\d]{3}", key):
+            side, row = divmod(texts.index(text), len(table))
+            raise InputError(
+                f"{table.place(row, ends[side])}: {text!r} is elsewhere spelt {first[key]!r}; "
+                "use one spelling or, if they are two nodes, list them under `nodes`"
+            )
 
 
 def _usual(table: Table) -> tuple[str, str]:

@@ -88,7 +88,8 @@ class GraphSource(Component):
         from polyhedge.files.tables import frame_table
         from polyhedge_sets.graphs.edge_table import table_draft
 
-        return table_draft(frame_table(self.edges, "edges", self.decimal), self.tail, self.head)
+        table = frame_table(self.edges, "edges", self.decimal)
+        return table_draft(table, self.tail, self.head, bool(self.nodes))
 
     def _from_file(self, file: InputFile) -> Draft | Graph:
         """The format is told by the content, whatever the file's name."""
@@ -107,7 +108,7 @@ class GraphSource(Component):
         ends = [self.tail, self.head] if self.tail else [n for pair in USUAL_ENDS for n in pair]
         expected = [column for column in (*ends, self.id) if column]
         table = read_table(attrs.evolve(file, inline=content), expected, decimal=self.decimal)
-        return table_draft(table, self.tail, self.head)
+        return table_draft(table, self.tail, self.head, bool(self.nodes))
 
 
 def graph_from_config(value: Any, context: Context) -> Graph:

@@ -1,18 +1,18 @@
 """Cutting delimited text into cells."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from polyhedge.arrays import Ints
+from polyhedge.arrays import Bools, Ints
 from polyhedge.errors import InputError
 
 MOST_CELLS = 100_000_000
@@ -50,51 +50,72 @@ def cut_line(line: str, separator: str) -> list[str]:
 
 @attrs.frozen(eq=False)
 class Cells:
-    """The rows that hold anything. Row i is `texts[starts[i] : starts[i] + widths[i]]`."""
+    """The rows that hold anything, as an Arrow array of trimmed texts for each column."""
 
-    texts: Any
-    """An Arrow array of trimmed texts."""
-    starts: Ints
+    columns: list[Any]
     widths: Ints
     """Up to each row's last cell that is not blank."""
     lines: Ints
 
     @classmethod
     def cut(cls, text: str, separator: str, first_line: int, name: object) -> "Cells":
-        check_cells(text.count(separator) * (separator != " ") + text.count("\n"), name)
-        if '"' in text or separator == " ":
-            rows, lines = _quoted_rows(text, separator, first_line, name)
-        else:
-            whole = pc.split_pattern(pa.array([text], _TEXT), "\n").flatten()
-            rows, lines = pc.split_pattern(whole, separator), np.arange(len(whole)) + first_line
-        texts = pc.utf8_trim_whitespace(rows.flatten())
-        offsets = rows.offsets.to_numpy().astype(np.int64)
-        filled = pc.not_equal(texts, "").to_numpy(zero_copy_only=False)
-        ends = np.arange(1, len(texts) + 1, dtype=np.int32) * filled
-        widths = np.maximum.reduceat(ends, offsets[:-1]) - offsets[:-1]
-        kept = widths > 0
-        return cls(texts, offsets[:-1][kept], widths[kept], lines[kept])
+        # A quote that is never closed swallows the added line, and so shows itself.
+        text += "\n\n"
+        count = text.count("\n")
+        check_cells(count + (separator != " ") * text.count(separator), name)
+        columns, lines = _even_columns(text, separator, count, name), np.arange(count) + first_line
+        if columns is None:
+            columns, lines = _uneven_columns(text, separator, first_line, name)
+        widths = np.zeros(len(lines), dtype=np.int64)
+        for position, column in enumerate(columns):
+            columns[position] = pc.utf8_trim_whitespace(column).combine_chunks()
+        for position in reversed(range(len(columns))):
+            blank = np.flatnonzero(widths == 0)
+            filled = pc.binary_length(columns[position].take(blank)).to_numpy() > 0
+            widths[blank[filled]] = position + 1
+        return cls(columns[: widths.max()], widths, lines).only(widths > 0)
 
     def row(self, row: int) -> list[str]:
-        texts: list[str] = self.texts.slice(self.starts[row], self.widths[row]).to_pylist()
-        return texts
+        return [column[row].as_py() for column in self.columns[: self.widths[row]]]
 
-    def column(self, column: int) -> Any:
-        """One cell of each row, as an Arrow array; null where the row ends earlier."""
-        return self.texts.take(pa.array(self.starts + column, mask=self.widths <= column))
-
-    def only(self, rows: Any) -> "Cells":
-        return Cells(self.texts, self.starts[rows], self.widths[rows], self.lines[rows])
+    def only(self, kept: Bools) -> "Cells":
+        rows = np.flatnonzero(kept)
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            columns = [column.slice(rows[0], len(rows)) for column in self.columns]
+        else:
+            columns = [column.take(rows) for column in self.columns]
+        return Cells(columns, self.widths[rows], self.lines[rows])
 
 
 def _dialect(separator: str) -> dict[str, Any]:
     return {"delimiter": separator, "skipinitialspace": True}
 
 
-def _quoted_rows(text: str, separator: str, first_line: int, name: object) -> tuple[Any, Ints]:
-    """Every row as an Arrow list, and the line on which each begins."""
-    # A quote that is never closed swallows this last line, and so shows itself.
-    reader = csv.reader(io.StringIO(text + "\n\n"), **_dialect(separator))
+def _even_columns(text: str, separator: str, lines: int, name: object) -> list[Any] | None:
+    """The quick way, for text whose every line is one row of the same width; else None."""
+    if separator == " " or ('"' in text and ' "' in text):
+        return None
+    most = text.count(separator, 0, text.index("\n")) + 1
+    check_cells(most * lines, name)
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode()),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=2**22, autogenerate_column_names=True
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types={f"f{n}": _TEXT for n in range(most)}),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return list(table.columns) if table.num_rows == lines else None
+
+
+def _uneven_columns(
+    text: str, separator: str, first_line: int, name: object
+) -> tuple[list[Any], Ints]:
+    """The columns, with short rows padded, and the line on which each row begins."""
+    reader = csv.reader((line[0] for line in re.finditer(r".*\n", text)), **_dialect(separator))
     ends = [0]
 
     def rows() -> Iterator[list[str]]:
@@ -102,13 +123,18 @@ def _quoted_rows(text: str, separator: str, first_line: int, name: object) -> tu
             ends.append(reader.line_num)
             yield row or [""]
 
-    remaining, chunks = rows(), []
+    remaining, chunks, width = rows(), [], 0
     try:
         while chunk := list(islice(remaining, 1000)):
-            chunks.append(pa.array(chunk, pa.large_list(_TEXT)))
+            width = max(width, *map(len, chunk))
+            check_cells(width * len(ends), name)
+            chunks.append([pa.array(cells, _TEXT) for cells in zip_longest(*chunk, fillvalue="")])
     except csv.Error as error:
         line = first_line + ends[-1]
         raise InputError(f"{name}, line {line}: {error}; is a quote left open?") from None
     if ends[-1] - ends[-2] > 1:
         raise InputError(f"{name}, line {first_line + ends[-2]}: a quote is never closed")
-    return pa.concat_arrays(chunks), np.array(ends[:-1]) + first_line
+    for arrays in chunks:
+        arrays += [pa.array([""] * len(arrays[0]), _TEXT)] * (width - len(arrays))
+    columns = [pa.chunked_array(arrays) for arrays in zip(*chunks, strict=True)]
+    return columns, np.array(ends[:-1]) + first_line

@@ -9,7 +9,7 @@ from itertools import islice
 import attrs
 
 from polyhedge.files.cells import cut_line, separator_of
-from polyhedge.files.numbers import is_number
+from polyhedge.files.numbers import NO_VALUE, is_number
 
 MOST_TITLE_LINES = 100
 
@@ -62,8 +62,12 @@ def find_start(
         starts.append(start)
     if best or not starts:
         return best
-    usual = statistics.median_high(start.filled for start in starts)
-    return next(s for s in starts if s.filled >= usual or (s.cells and all(map(_numeric, s.cells))))
+    usual = statistics.median_high(len(start.cells) for start in starts)
+    return next(s for s in starts if len(s.cells) >= usual or (s.filled and _all_numeric(s.cells)))
+
+
+def _all_numeric(cells: list[str]) -> bool:
+    return all(cell in NO_VALUE or _numeric(cell) for cell in cells)
 
 
 def _numeric(cell: str) -> bool:

@@ -144,7 +144,8 @@ class Reader:
         if None in found:
             odd = found.index(None)
             place = table.place(int((codes == odd).argmax()), self._items[0])
-            raise InputError(f"{place}: {self._unknown([names[odd]])}")
+            cause = self._unknown([names[odd]]) if names[odd] else "the label is blank"
+            raise InputError(f"{place}: {cause}")
         coordinates = np.array(found, dtype=np.int64)[codes]
         if -1 in found:
             table = table.only(np.flatnonzero(coordinates >= 0))

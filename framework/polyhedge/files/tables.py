@@ -40,7 +40,7 @@ def read_table(
     header = cells.row(0)
     body = np.arange(len(cells.lines)) > 0
     if not all(map(is_number, filter(None, header))):
-        alike = pc.equal(cells.column(0), header[0]).to_numpy(zero_copy_only=False)
+        alike = pc.equal(cells.columns[0], header[0]).to_numpy(zero_copy_only=False)
         for row in np.flatnonzero(alike & (cells.widths == len(header))):
             body[row] &= cells.row(row) != header
     names = tuple(map(unguarded, [header[0].removeprefix("# "), *header[1:]]))
@@ -106,15 +106,15 @@ def _text_table(
 ) -> Table:
     if not len(cells.lines):
         raise InputError(f"{file.path} has no rows under its header")
-    check_cells(len(cells.lines) * len(names), file.path)
     if cells.widths.max() > len(names):
         row = int((cells.widths > len(names)).argmax())
         raise InputError(
             f"{file.path}, line {cells.lines[row]}: {cells.widths[row]} cells under a header of "
             f"{len(names)}; name every column, and quote any value that holds {separator!r}"
         )
-    arrays = [cells.column(column) for column in range(len(names))]
-    return Table(str(file.path), names, arrays, cells.lines, separator, decimal)
+    return Table(
+        str(file.path), names, cells.columns[: len(names)], cells.lines, separator, decimal
+    )
 
 
 def _parquet_table(content: bytes, file: InputFile, decimal: Mark | None) -> Table:

@@ -43,13 +43,10 @@ def check_unpacked(size: int, file: InputFile) -> None:
 
 def decode(content: bytes, file: InputFile) -> str:
     """UTF-8, UTF-16 or Windows-1252 as text, with no byte-order mark and `\\n` for line ends."""
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
     for start, name in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise InputError(f"{file.path} is {name}; unpack it, or save it as plain text or CSV")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(content, cp_isolation=encodings, threshold=1e9, preemptive_behaviour=False)
-    if not match:
-        raise InputError(f"{file.path} is not text that can be read; save it as UTF-8")
-    return str(match.best()).replace("\r\n", "\n").replace("\r", "\n")
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
