@@ -17,26 +17,33 @@ from polyhedge import (
 )
 
 
-@attrs.define
-class Totals:
+@attrs.define(eq=False)
+class Past:
     losses: Floats
 
 
 @component
-class FollowTheLeader(Strategy[Totals]):
-    """Play argmin_v L·v, where L sums the past losses. One oracle call a round."""
+class FollowTheLeader(Strategy[Past]):
+    """Play the member that has cost least so far.
+
+    That is argmin_v L·v, one oracle call a round. It does well on random losses, but being
+    deterministic it can be made to lose in every round.
+    """
 
     def needs(self) -> Needs:
         return Needs((Reveals.FULL,), scale=Scale.RAW, avoids_unavailable=True)
 
-    def start(self, setting: Setting, runs: int) -> Totals:
-        return Totals(np.zeros((runs, setting.decision_set.dimension)))
+    def start(self, setting: Setting, runs: int) -> Past:
+        return Past(np.zeros((runs, setting.decision_set.dimension)))
 
-    def propose(self, setting: Setting, state: Totals, turn: Turn) -> Proposal:
+    def propose(self, setting: Setting, state: Past, turn: Turn) -> Proposal:
         actions = turn.choices.argmin(state.losses)
         return Proposal(actions, marginals=actions)
 
     def update(
-        self, setting: Setting, state: Totals, proposal: Proposal, observation: Observation
+        self, setting: Setting, state: Past, proposal: Proposal, observation: Observation
     ) -> None:
         state.losses += observation.values
+
+    def warm_start(self, setting: Setting, state: Past, readings: Observation) -> None:
+        state.losses += readings.values

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from polyhedge import DecisionSet, Floats, GibbsLaw, Turn
+from polyhedge import Capability, DecisionSet, Floats, GibbsLaw, Setting, Turn
 from polyhedge.arrays import Ints, kernel
 
 
@@ -65,3 +65,10 @@ def draw_members(law: GibbsLaw, turn: Turn) -> Floats:
 def penalty(decision_set: DecisionSet) -> float:
     """ln N, or its stand-in under a prior. At least ln 2, so that one member still has a rate."""
     return max(decision_set.prior_penalty, math.log(2))
+
+
+def wanted_marginals(law: GibbsLaw, setting: Setting, turn: Turn) -> Floats | None:
+    """The law's marginals if they are asked for and known, or cheap because one item is played."""
+    members = setting.decision_set
+    wanted = turn.wants_marginals or members.max_size == 1
+    return law.marginals() if wanted and members.has(Capability.GIBBS_MARGINALS) else None

@@ -1,0 +1,99 @@
+"""Hedge that tunes itself."""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from polyhedge import (
+    Bound,
+    Capability,
+    Floats,
+    GibbsLaw,
+    Needs,
+    Observation,
+    Opponent,
+    Proposal,
+    Reveals,
+    Scale,
+    Setting,
+    Strategy,
+    Turn,
+    component,
+)
+from polyhedge.arrays import row_dots
+from polyhedge_plugins.strategies.parts.exponential import draw_members, penalty
+
+_LEAST_GAP = 1e-9
+"""Each round adds this share of its largest loss to Δ, so that η L stays within precision."""
+
+
+@attrs.define(eq=False)
+class Gaps:
+    losses: Floats
+    gap: Floats
+    """Δ, (runs,)."""
+
+
+@component
+class AdaHedge(Strategy[Gaps]):
+    """Hedge whose rate follows the losses, with no range or horizon (de Rooij et al. 2014).
+
+    η = ln N/Δ, where Δ sums the mixed loss less the mix loss -ln E exp(-η l·V)/η of each round.
+    The regret of the mixed loss is at most 2Δ, and so at most W √(n ln N) + 2W when the totals of
+    a round lie within W of each other. On easy losses Δ stops growing and it follows the leader.
+    A round takes two Gibbs laws.
+    """
+
+    def needs(self) -> Needs:
+        law = (Capability.GIBBS_DRAWS, Capability.GIBBS_MARGINALS)
+        return Needs((Reveals.FULL,), law, Scale.RAW, avoids_unavailable=True)
+
+    def start(self, setting: Setting, runs: int) -> Gaps:
+        return Gaps(np.zeros((runs, setting.decision_set.dimension)), np.zeros(runs))
+
+    def propose(self, setting: Setting, state: Gaps, turn: Turn) -> Proposal:
+        law, memo = _moment(setting, state)
+        if turn.choices is setting.decision_set:
+            return Proposal(draw_members(law, turn), memo["marginals"], memo)
+        law = turn.choices.law(memo["log_weights"])
+        return Proposal(draw_members(law, turn), law.marginals(), memo)
+
+    def update(
+        self, setting: Setting, state: Gaps, proposal: Proposal, observation: Observation
+    ) -> None:
+        _learn(setting, state, proposal.memo, observation.values)
+
+    def warm_start(self, setting: Setting, state: Gaps, readings: Observation) -> None:
+        _learn(setting, state, _moment(setting, state)[1], readings.values)
+
+    def bound(self, setting: Setting, rounds: Floats) -> Bound | None:
+        if setting.loss_range is None:
+            return None
+        members, (low, high) = setting.decision_set, setting.loss_range
+        sizes = (members.min_size, members.max_size)
+        width = max(high * size for size in sizes) - min(low * size for size in sizes)
+        values = width * (np.sqrt(rounds * penalty(members)) + 2)
+        values += _LEAST_GAP * max(abs(low), abs(high)) * rounds
+        return Bound(values, Opponent.ADAPTIVE, "W √(n ln N) + 2W")
+
+
+def _moment(setting: Setting, state: Gaps) -> tuple[GibbsLaw, dict[str, Floats]]:
+    """The law on the whole set, and what Δ needs of it. While Δ = 0 all members tie."""
+    members = setting.decision_set
+    rates = penalty(members) / np.where(state.gap > 0, state.gap, np.inf)
+    log_weights = members.log_prior - rates[:, None] * state.losses
+    law = members.law(log_weights)
+    memo = {"rates": rates, "log_weights": log_weights, "log_partition": law.log_partition}
+    return law, memo | {"marginals": law.marginals()}
+
+
+def _learn(setting: Setting, state: Gaps, memo: Mapping[str, Floats], losses: Floats) -> None:
+    members, rates = setting.decision_set, memo["rates"]
+    after = members.law(memo["log_weights"] - rates[:, None] * losses).log_partition
+    mix = (memo["log_partition"] - after) / np.where(rates > 0, rates, 1.0)
+    if not rates.all():  # an infinite rate, whose mix loss is the least loss
+        mix = np.where(rates > 0, mix, row_dots(members.argmin(losses), losses))
+    state.gap += np.maximum(row_dots(memo["marginals"], losses) - mix, 0.0)
+    state.gap += _LEAST_GAP * np.abs(losses).max(axis=1)
+    state.losses += losses

@@ -1,0 +1,105 @@
+"""Strategies that learn nothing, to measure the others against."""
+
+from typing import Annotated, Any
+
+import attrs
+import numpy as np
+
+from polyhedge import (
+    Capability,
+    ConfigError,
+    DecisionSet,
+    Floats,
+    InputError,
+    Needs,
+    Observation,
+    Parameter,
+    Proposal,
+    Reveals,
+    Scale,
+    Setting,
+    Strategy,
+    Turn,
+    component,
+)
+from polyhedge.errors import listing
+from polyhedge.labels import label_text
+from polyhedge.sets.base import PerCoordinate
+from polyhedge_plugins.strategies.parts.exponential import draw_members, wanted_marginals
+
+
+@attrs.define(eq=False)
+class Constant:
+    values: Floats
+    """(runs, d), the same in every round."""
+
+
+class _Baseline(Strategy[Constant]):
+    def update(
+        self, setting: Setting, state: Constant, proposal: Proposal, observation: Observation
+    ) -> None:
+        return None
+
+    def warm_start(self, setting: Setting, state: Constant, readings: Observation) -> None:
+        return None
+
+
+@component
+class Uniform(_Baseline):
+    """Play a member drawn exactly uniformly, whatever the set's prior."""
+
+    def needs(self) -> Needs:
+        draws = (Capability.GIBBS_DRAWS,)
+        return Needs((Reveals.NOTHING,), draws, Scale.RAW, avoids_unavailable=True)
+
+    def start(self, setting: Setting, runs: int) -> Constant:
+        return Constant(np.zeros((runs, setting.decision_set.dimension)))
+
+    def propose(self, setting: Setting, state: Constant, turn: Turn) -> Proposal:
+        law = turn.choices.law(state.values)
+        return Proposal(draw_members(law, turn), wanted_marginals(law, setting, turn))
+
+
+@component
+class Fixed(_Baseline):
+    """Always play one member, given by its labels or as the cheapest by fixed costs.
+
+    Given costs, it plays the cheapest member left when some coordinates are unavailable.
+    """
+
+    labels: Annotated[tuple[Any, ...] | None, Parameter("The member's labels.")] = None
+    costs: Annotated[
+        PerCoordinate | None, Parameter("An attribute such as a length, a list, or a table.")
+    ] = None
+
+    examples = ({"labels": [0]},)
+
+    def validate(self) -> None:
+        if (self.labels is None) == (self.costs is None):
+            raise ConfigError([("", "give either `labels` or `costs`")])
+
+    def needs(self) -> Needs:
+        return Needs((Reveals.NOTHING,), (), Scale.RAW, avoids_unavailable=self.labels is None)
+
+    def resolve(self, setting: Setting) -> "Fixed":
+        self._member(setting.decision_set)
+        return self
+
+    def start(self, setting: Setting, runs: int) -> Constant:
+        return Constant(np.tile(self._member(setting.decision_set), (runs, 1)))
+
+    def propose(self, setting: Setting, state: Constant, turn: Turn) -> Proposal:
+        actions = state.values.copy()
+        if turn.choices is not setting.decision_set and self.costs is not None:
+            actions[:] = turn.choices.minimize(setting.decision_set.vector(self.costs))
+        return Proposal(actions, marginals=actions)
+
+    def _member(self, members: DecisionSet) -> Floats:
+        if self.costs is not None:
+            return members.minimize(members.vector(self.costs))
+        member = np.zeros(members.dimension)
+        member[[members.index[label] for label in self.labels or ()]] = 1.0
+        if not members.contains(member):
+            names = listing(map(label_text, self.labels or ()))
+            raise InputError(f"labels: [{names}] is not a member of the set")
+        return member

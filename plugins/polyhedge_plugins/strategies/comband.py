@@ -1,0 +1,149 @@
+"""Exponential weights over a set, learning from the total loss alone."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+
+from polyhedge import (
+    Bound,
+    Capability,
+    Floats,
+    Needs,
+    Observation,
+    Opponent,
+    Parameter,
+    Proposal,
+    Reveals,
+    Scale,
+    Setting,
+    Strategy,
+    Turn,
+    component,
+)
+from polyhedge_plugins.strategies.parts.estimators import span_estimate
+from polyhedge_plugins.strategies.parts.exponential import draw_members, penalty
+from polyhedge_plugins.strategies.parts.rates import Anytime, LearningRate, Rate
+from polyhedge_plugins.strategies.parts.totals import Totals
+
+ExplorationName = Literal["uniform", "spanner", "e_optimal", "g_optimal"]
+
+_MOST_FALLING_SHARE = 0.25
+"""A γ that changes between rounds keeps the bound while (e - 2)/(1 - γ) ≤ 1."""
+
+
+@component
+class ComBand(Strategy[Totals]):
+    """Exponential weights from the total loss alone (Cesa-Bianchi and Lugosi 2009).
+
+    Draw V from p = (1 - γ) q + γ μ, where q(v) ∝ prior(v) exp(-η L̂·v), and add y P⁺ V to L̂, where
+    y is the total and P = E_p[V Vᵀ]. A round takes the law's second moments and an O(r³) solve.
+
+    With G = max_v vᵀ M⁺ v for μ's own matrix M, and η G ≤ γ, the expected regret is at most
+    ln N/η + η n r + 2 γ n. The defaults γ = η G and η = √(ln N/(n (r + 2G))) make that
+    2 √(n (r + 2G) ln N). With no horizon, η and γ fall as 1/√t from γ = 1/4.
+    """
+
+    exploration: Annotated[
+        ExplorationName | None, Parameter("μ, the exploration; by default the set's own choice.")
+    ] = None
+    learning_rate: LearningRate = None
+    exploration_rate: Annotated[
+        float | None, Parameter("γ, the share of play from μ; by default η G.", above=0, maximum=1)
+    ] = None
+    anytime: Anytime = False
+
+    examples = ({}, {"anytime": True})
+
+    def needs(self) -> Needs:
+        capabilities = (Capability.GIBBS_DRAWS, Capability.SECOND_MOMENTS, Capability.EXPLORATION)
+        return Needs((Reveals.BANDIT,), capabilities, Scale.UNIT)
+
+    def resolve(self, setting: Setting) -> "ComBand":
+        self._rate(setting)
+        return self
+
+    def start(self, setting: Setting, runs: int) -> Totals:
+        return Totals.start(setting, runs, self._rate(setting))
+
+    def propose(self, setting: Setting, state: Totals, turn: Turn) -> Proposal:
+        members = setting.decision_set
+        exploration = members.exploration(self.exploration)
+        rate = state.rate.at(turn.number)
+        share = self._share(setting, rate)
+        law = members.law(members.log_prior - rate * state.losses)
+        actions = draw_members(law, turn)
+        uniforms = turn.draws.uniform(1 + exploration.uniforms_needed)
+        explorers = (uniforms[:, 0] < share).nonzero()[0]
+        if len(explorers):
+            actions[explorers] = exploration.draw(uniforms[explorers, 1:])
+        moments, explored = law.second_moment(), exploration.second_moment
+        ones = np.ones(len(actions))
+        direction = span_estimate(members.span, moments, actions, ones, (share, explored))
+        marginals = None
+        if turn.wants_marginals:
+            marginals = (1 - share) * moments.diagonal(0, 1, 2) + share * explored.diagonal()
+        return Proposal(actions, marginals, {"direction": direction})
+
+    def update(
+        self, setting: Setting, state: Totals, proposal: Proposal, observation: Observation
+    ) -> None:
+        state.losses += observation.values[:, None] * proposal.memo["direction"]
+
+    def warm_start(self, setting: Setting, state: Totals, readings: Observation) -> None:
+        state.losses += readings.values
+
+    def bound(self, setting: Setting, rounds: Floats) -> Bound | None:
+        rate = self._rate(setting)
+        if rate.highest * self._leverage(setting) > (self.exploration_rate or 1.0) * (1 + 1e-12):
+            return None
+        explored = 2 * (self.exploration_rate or 0.0) * rounds  # else it is in the rate's variance
+        return Bound(rate.regret(rounds) + explored, Opponent.OBLIVIOUS, "ln N/η + Σ (η r + 2γ)")
+
+    def explain(self, setting: Setting) -> str | None:
+        if setting.horizon is None or self.exploration_rate is not None:
+            return None
+        members, leverage = setting.decision_set, self._leverage(setting)
+        share = self._share(setting, self._rate(setting).at(setting.horizon))
+        if self.learning_rate is not None:
+            total = "At this learning rate the default exploration is total; set exploration_rate."
+            return total if share == 1 else None
+        if share < _MOST_FALLING_SHARE:
+            return None
+        enough = penalty(members) * (10 * leverage) ** 2 / (members.rank + 2 * leverage)
+        return (
+            f"The horizon is too short: it explores in {share:.0%} of the rounds, and would need "
+            f"about {enough:,.0f} rounds to bring that down to 10%."
+        )
+
+    def _leverage(self, setting: Setting) -> float:
+        return max(1.0, setting.decision_set.exploration(self.exploration).max_leverage)
+
+    def _share(self, setting: Setting, rate: float) -> float:
+        return self.exploration_rate or min(1.0, rate * self._leverage(setting))
+
+    def _rate(self, setting: Setting) -> Rate:
+        members, leverage = setting.decision_set, self._leverage(setting)
+        horizon = None if self.anytime else setting.horizon
+        variance = max(1, members.rank) + (0.0 if self.exploration_rate else 2 * leverage)
+        most = self.exploration_rate or (1.0 if horizon else _MOST_FALLING_SHARE)
+        return Rate.tuned(penalty(members), variance, horizon, self.learning_rate, most / leverage)
+
+
+@component
+class GeometricHedge(ComBand):
+    """ComBand exploring on a barycentric spanner (Dani, Hayes and Kakade 2008).
+
+    The spanner needs only the oracle, and keeps G within a constant of r².
+    """
+
+    exploration: Annotated[ExplorationName, Parameter("μ, the exploration.")] = "spanner"
+
+
+@component
+class Exp2(ComBand):
+    """ComBand exploring by a G-optimal design (Kiefer and Wolfowitz 1960).
+
+    G is then close to r, the least possible, and the bound close to 2 √(3 r n ln N).
+    """
+
+    exploration: Annotated[ExplorationName, Parameter("μ, the exploration.")] = "g_optimal"

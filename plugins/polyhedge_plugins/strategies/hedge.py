@@ -1,0 +1,92 @@
+"""Exponential weights over the members of a set."""
+
+import numpy as np
+
+from polyhedge import (
+    Bound,
+    Capability,
+    Floats,
+    Needs,
+    Observation,
+    Opponent,
+    Proposal,
+    Reveals,
+    Setting,
+    Strategy,
+    Turn,
+    UnsupportedError,
+    component,
+)
+from polyhedge_plugins.strategies.parts.exponential import draw_members, penalty, wanted_marginals
+from polyhedge_plugins.strategies.parts.rates import Anytime, LearningRate, Rate
+from polyhedge_plugins.strategies.parts.totals import CentredTotals
+
+_OUT_OF_REACH = 1e-12
+
+
+@component
+class Hedge(Strategy[CentredTotals]):
+    """Draw a member with probability falling exponentially in its past loss.
+
+    q(v) ∝ prior(v) exp(-η L·v), one Gibbs draw a round. With s ones in the largest member, the
+    regret of the mixed loss is at most ln N/η + η n s²/8 on every sequence, which the default
+    η = √(8 ln N/n)/s makes s √(n ln N/2). With no horizon, η = 2 √(ln N/t)/s gives s √(n ln N).
+
+    Under semi-bandit feedback L sums readings divided by the law's marginals, and s²/8 becomes
+    s d/2, or (s d + 3 s²)/2 if losses may be negative, in expectation.
+    """
+
+    learning_rate: LearningRate = None
+    anytime: Anytime = False
+
+    examples = ({}, {"anytime": True})
+
+    def needs(self) -> Needs:
+        feedback = (Reveals.FULL, Reveals.SEMI_BANDIT)
+        return Needs(feedback, (Capability.GIBBS_DRAWS,), avoids_unavailable=True)
+
+    def resolve(self, setting: Setting) -> "Hedge":
+        marginals = Capability.GIBBS_MARGINALS
+        if setting.feedback is not Reveals.FULL and (why := setting.decision_set.lacks(marginals)):
+            raise UnsupportedError(
+                f"semi-bandit play needs {marginals.phrase}, which the set lacks: {why}"
+            )
+        return self
+
+    def start(self, setting: Setting, runs: int) -> CentredTotals:
+        return CentredTotals.start(setting, runs, self._rate(setting))
+
+    def propose(self, setting: Setting, state: CentredTotals, turn: Turn) -> Proposal:
+        members = setting.decision_set
+        law = turn.choices.law(members.log_prior - state.rate.at(turn.number) * state.losses)
+        actions = draw_members(law, turn)
+        if setting.feedback is Reveals.FULL:
+            return Proposal(actions, wanted_marginals(law, setting, turn))
+        marginals = law.marginals()
+        cut_off = None if turn.choices is members else np.where(marginals < _OUT_OF_REACH, 1.0, 0.0)
+        return Proposal(actions, marginals, state.memo(setting, marginals, cut_off))
+
+    def update(
+        self, setting: Setting, state: CentredTotals, proposal: Proposal, observation: Observation
+    ) -> None:
+        state.add(setting, proposal, observation)
+
+    def warm_start(self, setting: Setting, state: CentredTotals, readings: Observation) -> None:
+        state.add_unchosen(readings)
+
+    def bound(self, setting: Setting, rounds: Floats) -> Bound:
+        values = self._rate(setting).regret(rounds)
+        if setting.feedback is Reveals.FULL:
+            return Bound(values, Opponent.ADAPTIVE, "ln N/η + Σ η s²/8")
+        variance = "(s d + 3 s²)/2" if setting.signed else "s d/2"
+        return Bound(values, Opponent.OBLIVIOUS, f"ln N/η + Σ η {variance}")
+
+    def _rate(self, setting: Setting) -> Rate:
+        members = setting.decision_set
+        size = max(1, members.max_size)
+        if setting.feedback is Reveals.FULL:
+            variance = size**2 / 8
+        else:
+            variance = size * (members.dimension + (3 * size if setting.signed else 0)) / 2
+        horizon = None if self.anytime else setting.horizon
+        return Rate.tuned(penalty(members), variance, horizon, self.learning_rate)

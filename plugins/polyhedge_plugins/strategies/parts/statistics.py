@@ -1,0 +1,150 @@
+"""Per-coordinate means and variances, for the strategies that treat losses as random."""
+
+import math
+from typing import Annotated
+
+import attrs
+import numpy as np
+
+from polyhedge import (
+    Capability,
+    Floats,
+    Needs,
+    Observation,
+    Parameter,
+    Proposal,
+    Reveals,
+    Scale,
+    Setting,
+    Strategy,
+    Turn,
+    UnsupportedError,
+    component,
+)
+from polyhedge.arrays import kernel
+from polyhedge.sets.base import PerCoordinate
+
+FEWEST = 1e-12
+"""Counts are raised to this before dividing by them, and discounting takes them no lower."""
+
+
+@attrs.define(eq=False)
+class Statistics:
+    """Discounted sufficient statistics, by Welford's rule; each is (runs, d) but `lowest`.
+
+    A coordinate that has been played and never reported stands at the mean of the others, with its
+    plays as its count, so that silence does not look free. Its first reading replaces both.
+    """
+
+    counts: Floats
+    means: Floats
+    squares: Floats
+    """The sum of squared deviations from the mean."""
+    read: Floats
+    """1 where there has been a reading."""
+    lowest: Floats
+    """(runs,): the lowest reading of any coordinate; 0 before the first."""
+
+    def add(self, observation: Observation, played: Floats, discount: float) -> None:
+        arrays = self.counts, self.means, self.squares, self.read, self.lowest
+        _add(*arrays, observation.values, observation.seen, played, discount)
+
+
+@kernel
+def _add(
+    counts: Floats,
+    means: Floats,
+    squares: Floats,
+    read: Floats,
+    lowest: Floats,
+    values: Floats,
+    seen: Floats,
+    played: Floats,
+    discount: float,
+) -> None:
+    runs, dimension = counts.shape
+    for run in range(runs):
+        if discount < 1:
+            for at in range(dimension):
+                if counts[run, at] > FEWEST:
+                    counts[run, at] *= discount
+                    squares[run, at] *= discount
+        silent = False
+        for at in range(dimension):
+            if seen[run, at] + played[run, at] == 0:
+                continue
+            if seen[run, at] == 0:
+                silent |= read[run, at] == 0
+                continue
+            value = values[run, at]
+            if read[run, at] == 0:
+                if not read[run].any():
+                    lowest[run] = value
+                read[run, at], counts[run, at], means[run, at] = 1.0, 0.0, value
+            lowest[run] = min(lowest[run], value)
+            step = value - means[run, at]
+            counts[run, at] += 1
+            means[run, at] += step / counts[run, at]
+            squares[run, at] += step * (value - means[run, at])
+        if silent:
+            total = known = 0.0
+            for at in range(dimension):
+                total += read[run, at] * means[run, at]
+                known += read[run, at]
+            for at in range(dimension):
+                if played[run, at] > read[run, at]:
+                    counts[run, at] += 1
+                    means[run, at] = total / max(known, 1.0)
+
+
+@component
+class StatisticalStrategy(Strategy[Statistics]):
+    """Keeps `Statistics` of every reading it gets; a subclass says how to choose from them."""
+
+    discount: Annotated[
+        float,
+        Parameter(
+            "Multiplies the weight of past readings each round; 1 never forgets.",
+            above=0,
+            maximum=1,
+        ),
+    ] = 1.0
+    nominal: Annotated[
+        PerCoordinate | None,
+        Parameter("Expected losses, as an attribute, list or table; each counts as one reading."),
+    ] = None
+
+    examples = ({}, {"discount": 0.99})
+
+    def needs(self) -> Needs:
+        feedback = (Reveals.FULL, Reveals.SEMI_BANDIT)
+        return Needs(feedback, scale=Scale.RAW, skips_absent=True, avoids_unavailable=True)
+
+    def resolve(self, setting: Setting) -> "StatisticalStrategy":
+        members = setting.decision_set
+        if self.nominal is not None:
+            members.vector(self.nominal)
+        if setting.signed and (reason := members.lacks(Capability.SIGNED_COSTS)):
+            raise UnsupportedError(f"the losses may be negative, and {reason}")
+        return self
+
+    def start(self, setting: Setting, runs: int) -> Statistics:
+        counts, means, squares, read = np.zeros((4, runs, setting.decision_set.dimension))
+        state = Statistics(counts, means, squares, read, np.zeros(runs))
+        if self.nominal is not None:
+            costs = np.tile(setting.scaled(setting.decision_set.vector(self.nominal)), (runs, 1))
+            self.warm_start(setting, state, Observation(costs, np.ones(costs.shape)))
+        return state
+
+    def update(
+        self, setting: Setting, state: Statistics, proposal: Proposal, observation: Observation
+    ) -> None:
+        state.add(observation, proposal.actions, self.discount)
+
+    def warm_start(self, setting: Setting, state: Statistics, readings: Observation) -> None:
+        state.add(readings, readings.seen, self.discount)
+
+    def log_time(self, turn: Turn) -> float:
+        """ln t for confidence bounds, where t stops at the length of the discounted memory."""
+        memory = 1 / (1 - self.discount) if self.discount < 1 else math.inf
+        return math.log(max(2, min(turn.number, memory)))

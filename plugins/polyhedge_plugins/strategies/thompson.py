@@ -1,0 +1,82 @@
+"""Thompson sampling that learns its own noise scale."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from polyhedge import Floats, Parameter, Proposal, Setting, Turn, component
+from polyhedge.arrays import kernel
+from polyhedge_plugins.strategies.parts.statistics import StatisticalStrategy, Statistics
+
+_POOLED_READINGS = 1.0
+"""The pooled variance weighs as much as this many readings of a coordinate's own."""
+_HOPE = 0.5
+"""The weight of the imagined reading at the lowest value seen."""
+
+
+@component
+class Thompson(StatisticalStrategy):
+    """Play the member that is cheapest under a Gaussian draw around each coordinate's mean.
+
+    A coordinate with n readings, mean m and squared deviations S is drawn from N(m, σ²/n), where
+    σ² = (S + pooled + (m - lowest)²/2)/n. `pooled` is the variance of all coordinates: relative to
+    m² for non-negative losses, whose noise grows with their size, and absolute otherwise. `lowest`
+    is the lowest reading anywhere, which keeps a run of equal readings from passing for certainty.
+
+    With non-negative losses draws are clipped at zero and unseen coordinates are free; otherwise
+    these are drawn below the lowest reading. No step depends on the unit. One oracle call a round.
+    It assumes that losses are random about steady means, and has no guarantee.
+    """
+
+    spread: Annotated[
+        float, Parameter("Multiplies each draw's standard deviation.", above=0, maximum=1e6)
+    ] = 1.0
+
+    def propose(self, setting: Setting, state: Statistics, turn: Turn) -> Proposal:
+        costs = turn.draws.normal(setting.decision_set.dimension)
+        arrays = state.counts, state.means, state.squares, state.lowest
+        _draw_costs(costs, *arrays, self.spread, setting.signed)
+        return Proposal(turn.choices.argmin(costs))
+
+
+@kernel
+def _draw_costs(
+    normals: Floats,
+    counts: Floats,
+    means: Floats,
+    squares: Floats,
+    lowest: Floats,
+    spread: float,
+    signed: bool,
+) -> None:
+    """Turn standard normals into posterior draws, in place."""
+    runs, dimension = counts.shape
+    weights, variances = np.empty(dimension), np.empty(dimension)
+    for run in range(runs):
+        count, mean, square, out = counts[run], means[run], squares[run], normals[run]
+        for at in range(dimension):  # no coordinate's say grows without limit
+            inverse = 1.0 / max(count[at], 1.0)
+            weights[at] = 1.0 - inverse
+            variances[at] = square[at] * inverse
+        noise = level = voices = readings = size = known = 0.0
+        for at in range(dimension):
+            noise += variances[at]
+            level += weights[at] * mean[at] * mean[at]
+            voices += weights[at]
+            readings += count[at]
+            size += mean[at] * mean[at]
+            known += count[at] > 0
+        # Until readings differ the noise is taken to be as large as the losses themselves.
+        doubt = 1.0 / (1.0 + readings)
+        size = size / known if size > 0 else noise if noise > 0 else 1.0
+        relative = 0.0 if signed else doubt + (noise / level if level > 0 else 0.0)
+        absolute = doubt * size + (noise / voices if voices > 0 else 0.0) if signed else 0.0
+        low, floor = lowest[run], -math.inf if signed else 0.0
+        unseen = min(low, 0.0) - math.sqrt(size) if signed else 0.0
+        blur = math.sqrt(size) if signed else 0.0
+        for at in range(dimension):
+            pooled = absolute + relative * mean[at] * mean[at]
+            scatter = square[at] + _POOLED_READINGS * pooled + _HOPE * (mean[at] - low) ** 2
+            drawn = mean[at] + spread * out[at] * math.sqrt(scatter) / count[at]
+            out[at] = max(drawn, floor) if count[at] > 0 else unseen - blur * abs(out[at])
