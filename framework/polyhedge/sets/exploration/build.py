@@ -135,9 +135,10 @@ def _g_optimal(decision_set: DecisionSet) -> Exploration:
     def unfinished() -> bool:
         return all(each.max_leverage > 1.02 * rank for each in found)
 
-    if listed and len(decision_set.member_matrix) <= _FEW_MEMBERS:
+    few = listed and len(decision_set.member_matrix) <= _FEW_MEMBERS
+    if few or decision_set.default_exploration is None:
         found += _uniform_if_any(decision_set, "g_optimal")
-    elif decision_set.has(Capability.SECOND_MOMENTS):
+    if unfinished() and not few and decision_set.has(Capability.SECOND_MOMENTS):
         with suppress(SingularDesignError):
             design = tilted_design(decision_set)
             found.append(_certified(decision_set, "g_optimal", design, method="tilted Gibbs law"))

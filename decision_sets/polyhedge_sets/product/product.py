@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, pairwise, product
+from itertools import chain, product
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,7 +20,10 @@ from polyhedge import (
     Parameter,
     component,
 )
+from polyhedge.sets.hull import Facets, Hull
 from polyhedge_sets.items import check_items
+from polyhedge_sets.product.hull import ProductHull, product_facets
+from polyhedge_sets.product.law import ProductLaw, slices
 
 _NEEDED_OF_EVERY_FACTOR = (
     Capability.SIGNED_COSTS,
@@ -28,48 +31,16 @@ _NEEDED_OF_EVERY_FACTOR = (
     Capability.GIBBS_DRAWS,
     Capability.GIBBS_MARGINALS,
     Capability.SECOND_MOMENTS,
+    Capability.PROJECTION,
+    Capability.FACETS,
 )
-
-
-def _slices(widths: Iterable[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
-
-
-class ProductLaw(GibbsLaw):
-    """Independent laws, side by side."""
-
-    def __init__(self, laws: Sequence[GibbsLaw], blocks: Sequence[slice]) -> None:
-        self._laws = laws
-        self._blocks = blocks
-
-    @property
-    def uniforms_needed(self) -> int:
-        return sum(law.uniforms_needed for law in self._laws)
-
-    def draw(self, uniforms: Floats) -> Floats:
-        shares = zip(self._laws, _slices(law.uniforms_needed for law in self._laws), strict=True)
-        return np.hstack([law.draw(uniforms[:, share].copy()) for law, share in shares])
-
-    def marginals(self) -> Floats:
-        return np.hstack([law.marginals() for law in self._laws])
-
-    def second_moment(self) -> Floats:
-        marginals = self.marginals()
-        moment = marginals[:, :, None] * marginals[:, None, :]
-        for law, block in zip(self._laws, self._blocks, strict=True):
-            moment[:, block, block] = law.second_moment()
-        return moment
-
-    @property
-    def log_partition(self) -> Floats:
-        return np.asarray(sum(law.log_partition for law in self._laws))
 
 
 @component
 class Product(DecisionSet):
     """One member of each factor, chosen together. Labels are (factor's name, its own label).
 
-    Oracle and Gibbs law work factor by factor, at the sum of the factors' costs.
+    Oracle, Gibbs law and hull work factor by factor, at the sum of the factors' costs.
     """
 
     factors: Annotated[tuple[DecisionSet, ...], Parameter("The sets, each a table with a kind.")]
@@ -102,7 +73,7 @@ class Product(DecisionSet):
 
     @cached_property
     def _blocks(self) -> list[slice]:
-        return _slices(factor.dimension for factor in self.factors)
+        return slices(factor.dimension for factor in self.factors)
 
     def _split(self, values: Floats) -> Iterator[tuple[DecisionSet, Floats]]:
         for factor, block in zip(self.factors, self._blocks, strict=True):
@@ -164,6 +135,14 @@ class Product(DecisionSet):
     def law(self, log_weights: Floats) -> GibbsLaw:
         laws = [factor.law(part) for factor, part in self._split(log_weights)]
         return ProductLaw(laws, self._blocks)
+
+    @cached_property
+    def hull(self) -> Hull:
+        return ProductHull([factor.hull for factor in self.factors], self._blocks)
+
+    @cached_property
+    def facets(self) -> Facets:
+        return product_facets([factor.facets for factor in self.factors])
 
     @property
     def default_exploration(self) -> str | None:  # type: ignore[override]
