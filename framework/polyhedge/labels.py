@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from polyhedge.errors import InputError, suggestion
 
-Label: TypeAlias = "int | str | tuple[Label, ...]"
+Label: TypeAlias = int | str | tuple["Label", ...]
 
 _JOINERS = re.compile(r"\s*(?:->|→|[,;:_–-]|\s)\s*")
 

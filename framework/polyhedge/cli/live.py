@@ -1,6 +1,5 @@
 """The commands that work on a learner file. Each is one transaction, and prints after it."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,12 @@ from typing import Any
 import attrs
 import click
 
+from polyhedge.cli.notices import compilation_notice, print_json
 from polyhedge.errors import InputError
 from polyhedge.labels import Label, label_text
 from polyhedge.live.learner import Learner
 from polyhedge.protocols.feedback import Reveals
+from polyhedge.report.text import columns, number
 
 _file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 _ticket = click.argument("ticket", type=int)
@@ -19,7 +20,10 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON obj
 
 
 def _say(as_json: bool, facts: dict[str, Any], *lines: str) -> None:
-    click.echo(json.dumps(facts, ensure_ascii=False) if as_json else "\n".join(lines))
+    if as_json:
+        print_json(facts)
+    else:
+        click.echo("\n".join(lines))
 
 
 def _joined(labels: Iterable[Label]) -> str:
@@ -40,9 +44,10 @@ def start(
 
     if file.exists() and file.stat().st_size:
         raise InputError(f"{file} exists already; name a new file, or remove that one")
-    learner = learner_from_file(config, problem, strategy)
+    with compilation_notice():
+        learner = learner_from_file(config, problem, strategy)
+        now, coordinates = learner.status(), learner.decision_set.dimension
     learner.save(file)
-    now, coordinates = learner.status(), learner.decision_set.dimension
     facts: dict[str, Any] = {"file": str(file), "strategy": now.strategy, "notes": now.notes}
     facts |= {"coordinates": coordinates, "loss_range": now.loss_range}
     limits = [] if now.loss_range is None else [f"Values must lie in {list(now.loss_range)}."]
@@ -56,7 +61,7 @@ def start(
 @_json
 def ask(file: Path, unavailable: tuple[str, ...], as_json: bool) -> None:
     """Print a ticket and the labels to play, one to a line, routes in travel order."""
-    with Learner.open(file) as learner:
+    with compilation_notice(), Learner.open(file) as learner:
         decision = learner.ask(unavailable)
     chances = decision.probabilities
     facts = {
@@ -78,7 +83,7 @@ def tell(file: Path, ticket: int, values: tuple[str, ...], as_json: bool) -> Non
     VALUES are LABEL=LOSS pairs, less any that are missing; or a number for each label, in the
     order that `ask` printed; or one total under bandit feedback; or the signal.
     """
-    with Learner.open(file) as learner:
+    with compilation_notice(), Learner.open(file) as learner:
         counted = learner.tell(ticket, _feedback(values, learner.feedback.reveals))
     _acknowledge(as_json, ticket, counted, "told")
 
@@ -116,7 +121,7 @@ def _acknowledge(as_json: bool, ticket: int, counted: bool, status: str) -> None
 @_json
 def abandon(file: Path, ticket: int, as_json: bool) -> None:
     """Close a ticket that will get no feedback."""
-    with Learner.open(file) as learner:
+    with compilation_notice(), Learner.open(file) as learner:
         counted = learner.abandon(ticket)
     _acknowledge(as_json, ticket, counted, "abandoned")
 
@@ -126,10 +131,10 @@ def abandon(file: Path, ticket: int, as_json: bool) -> None:
 @_json
 def status(file: Path, as_json: bool) -> None:
     """Show rounds, open tickets, the best guess, and each label's mean and count."""
-    now = Learner.load(file).status()
+    with compilation_notice():
+        now = Learner.load(file).status()
     estimates = {label_text(label): attrs.asdict(e) for label, e in now.estimates.items()}
-    width = max(map(len, ["label", *estimates]))
-    table = [f"{k:<{width}}  {e['mean']:>12.6g}  {e['count']:>8}" for k, e in estimates.items()]
+    rows = [(label, number(e["mean"], 6), number(e["count"])) for label, e in estimates.items()]
     _say(
         as_json,
         attrs.asdict(now, recurse=False) | {"estimates": estimates},
@@ -138,7 +143,7 @@ def status(file: Path, as_json: bool) -> None:
         f"rounds: {now.rounds} ({now.told} told, {now.abandoned} abandoned)",
         f"open tickets: {_joined(now.open_tickets) or 'none'}",
         f"best guess: {'none yet' if now.best_guess is None else _joined(now.best_guess)}",
-        *([f"{'label':<{width}}  {'mean':>12}  {'count':>8}", *table] if table else []),
+        *([columns([("label", "mean", "count"), *rows], right=(1, 2))] if rows else []),
     )
 
 

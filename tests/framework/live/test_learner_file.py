@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning
 
 def learners(kind):
     """The strategy under each feedback model that it accepts."""
-    strategy = {"kind": kind, "costs": [3, 1, 2]} if kind == "fixed" else kind
+    strategy = {"kind": kind, "labels": [1]} if kind == "fixed" else kind
     for feedback in ("full", "semi_bandit", "bandit", GAME):
         for members in [None] if feedback is GAME else [ARMS] if kind == "fixed" else [PAIRS, ARMS]:
             try:
