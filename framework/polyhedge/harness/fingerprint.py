@@ -8,6 +8,7 @@ import enum
 import hashlib
 import secrets
 import sys
+import time
 import types
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -24,7 +25,7 @@ _ATOMS = (types.NoneType, types.EllipsisType, bool, int, float, complex, str, by
 
 
 class Fingerprints:
-    """Digests for one study. Files and source code are read once, and objects visited once."""
+    """Digests for one study; make it before the study is read. Each file is hashed once."""
 
     def __init__(self) -> None:
         self.inputs: dict[str, str] = {}
@@ -33,6 +34,7 @@ class Fingerprints:
         """The plugin packages met."""
         self.loose: set[str] = set()
         """The modules met that belong to no installed package."""
+        self._began = time.time()
         self._origins: dict[str, str] = {}
         self._known: dict[int, tuple[object, str]] = {}
         self._tangled: dict[int, tuple[object, str]] = {}
@@ -103,6 +105,8 @@ class Fingerprints:
             if value.inline is not None or str(value.path) not in self.inputs:
                 self.inputs[str(value.path)] = value.digest()
             yield from (value.path.name, self.inputs[str(value.path)])
+            if value.inline is None and self._began < value.path.stat().st_mtime <= time.time():
+                yield secrets.token_hex()  # it may have changed since the study read it
         elif isinstance(value, types.ModuleType):
             yield self.origin(value.__name__)
         elif isinstance(value, type | types.FunctionType):

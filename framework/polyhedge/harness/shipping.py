@@ -25,6 +25,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if (
             isinstance(value, InputFile)
             and value.inline is None
+            and value.path.is_file()
             and value.path.stat().st_size <= _MOST_INLINE_BYTES
         ):
             return InputFile, (value.path, value.read_bytes())

@@ -17,7 +17,7 @@ from polyhedge.files.toml import read_toml
 from polyhedge.game.problem import MOST_ROUNDS, Problem
 from polyhedge.harness.causes import cause
 from polyhedge.harness.sweeps import Point, Sweep, is_sweep, sketch, sweep_values
-from polyhedge.parameters import Parameter
+from polyhedge.parameters import Parameter, fields_of
 from polyhedge.protocols.feedback import Feedback
 from polyhedge.protocols.losses import LossSource
 from polyhedge.protocols.strategy import Strategy
@@ -219,7 +219,15 @@ class _Reader:
         if not isinstance(kind, Strategy):
             return build(Strategy, table, self._context)
         changes = {key: value for key, value in table.items() if key != "kind"}
-        return attrs.evolve(kind, **changes) if changes else kind
+        types = {field.name: field.type for field in fields_of(type(kind))}
+
+        def read(key: str) -> Any:
+            if key not in types:
+                raise InputError(f"unknown key; {suggestion(key, types)}")
+            return build(types[key], changes[key], self._context)
+
+        values = dict(zip(changes, gather((k, partial(read, k)) for k in changes), strict=True))
+        return attrs.evolve(kind, **values) if values else kind
 
 
 def _problem_table(inherited: Mapping[str, Any], item: object) -> Mapping[str, Any]:

@@ -1,0 +1,112 @@
+"""The figures of a study, however it is run."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import polyhedge
+from polyhedge import InputError
+from polyhedge.harness import local, schedule
+from polyhedge.harness.ranking import rank
+from polyhedge.harness.study import read_study
+from polyhedge.harness.tasks import Task
+from tests.support.games import played
+from tests.support.studies import PROBLEM, Jitter, figures, study
+
+
+def test_the_summary_agrees_with_the_game_played_directly():
+    results = polyhedge.compare(study(Jitter(promise=3.0), runs=40, seed=5), workers=0)
+    record = played(Jitter(), runs=40, seed=5, horizon=20, **PROBLEM)
+    (cell,) = results.cells
+    for name in ("loss", "regret", "pseudo_regret", "switches"):
+        curve = getattr(record, name)
+        final = {"mean": curve[:, -1].mean(), "stderr": stats.sem(curve[:, -1])}
+        assert cell[name] == pytest.approx(final)
+        np.testing.assert_allclose(results.curves[name], curve.mean(axis=0), atol=1e-12)
+        np.testing.assert_allclose(results.curves[f"{name}_stderr"], stats.sem(curve), atol=1e-12)
+        assert results.runs[name].tolist() == curve[:, -1].tolist()
+    assert cell["best_fixed_loss"] == pytest.approx(record.loss_totals.min(axis=1).mean())
+    assert cell["best_fixed"] == {"labels": [0], "runs": sum(record.loss_totals.argmin(1) == 0)}
+    assert cell["bound"] == pytest.approx(3 * 20**0.5)
+    assert cell["loss_range"] == [0, 1]
+
+
+def test_one_run_has_no_standard_error_and_no_rank():
+    results = polyhedge.compare(study(Jitter(), "follow_the_leader", runs=1), workers=0)
+    cells = json.loads(json.dumps(results.summary, allow_nan=False))["results"]
+    assert [(cell["regret"]["stderr"], cell["rank"]) for cell in cells] == [(None, None)] * 2
+    assert "±" not in str(results)
+
+
+def test_neither_batches_nor_workers_change_a_figure(monkeypatch):
+    config = study(Jitter(noise=5.0), "follow_the_leader", runs=7)
+    config["problem"][0]["losses"] = {"kind": "gaussian", "gap": 0.2}
+    whole = polyhedge.compare(config, workers=0)
+    assert whole.runs["loss"].nunique() >= 7
+    monkeypatch.setattr(schedule, "BATCH", 3)
+    assert figures(polyhedge.compare(config, workers=1)) == figures(whole)
+    assert figures(polyhedge.compare(config, workers=2)) == figures(whole)
+
+
+def test_by_default_a_strategy_that_raises_or_dies_fails_only_its_own_cell():
+    troubles = ["die", "raise", "resolve", "unfit", ""]
+    results = polyhedge.compare(study({"kind": Jitter(), "trouble": {"sweep": troubles}}, runs=1))
+    assert results.table["status"].tolist() == ["failed", "failed", "failed", "skipped", "ok"]
+    died, raised, unresolved, unfit, _ = results.table["reason"]
+    assert "exit status 7" in died
+    assert raised.startswith("ZeroDivisionError: round three (in propose, studies.py:")
+    assert "KeyError: 'lost'" in unresolved
+    assert "sunny day" in unfit
+    assert "follow_the_leader" in unfit
+    alone = polyhedge.compare(study(Jitter(), runs=1), workers=0)
+    assert results.cells[-1]["regret"] == alone.cells[0]["regret"]
+
+
+def test_a_tiny_study_of_built_in_kinds_starts_no_worker(monkeypatch):
+    monkeypatch.delattr(local, "_Worker")
+    assert polyhedge.compare(study("follow_the_leader")).cells[0]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "options", [{"workers": -1}, {"workers": 2.5}, {"workers": 1, "scheduler": "x"}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(InputError, match="workers"):
+        polyhedge.compare(study(Jitter()), **options)
+
+
+@given(st.integers(1, 200), st.integers(1, 3), st.integers(1, 16), st.sampled_from([3, 2500]))
+def test_batches_cover_each_run_once_and_fill_the_slots(runs, cells, slots, width):
+    config = study(Jitter())
+    config["problem"][0] |= {"set": {"kind": "experts", "count": width}, "losses": "coin_flips"}
+    problem = read_study(config).problems[0].problem
+    tasks = schedule.split(
+        [Task(str(cell), problem, Jitter(), 0, range(runs)) for cell in range(cells)], slots
+    )
+    assert [(t.cell, run) for t in tasks for run in t.runs] == [
+        (str(cell), run) for cell in range(cells) for run in range(runs)
+    ]
+    assert len(tasks) >= min(slots, runs * cells)
+    assert max(len(t.runs) for t in tasks) <= (32 if width == 3 else 2)
+
+
+def test_pairing_finds_a_small_difference_under_large_shared_noise():
+    rng = np.random.default_rng(0)
+    best = rng.normal(0, 100, 20)
+    worse = best + 1 + rng.normal(0, 0.1, 20)
+    second, first = rank([worse, best])
+    assert (first["rank"], second["rank"]) == (1, 2)
+    interval = stats.ttest_rel(worse, best).confidence_interval()
+    assert (second["versus_best"]["low"], second["versus_best"]["high"]) == pytest.approx(interval)
+
+
+def test_equal_strategies_are_seldom_told_apart_however_many_there_are():
+    rng = np.random.default_rng(1)
+    ties = [{p["rank"] for p in rank(list(rng.normal(size=(12, 16))))} == {1} for _ in range(200)]
+    assert np.mean(ties) >= 0.93
+    same = rng.normal(size=8)
+    assert [place["rank"] for place in rank([same + 5, same, same, same + 5])] == [3, 1, 1, 3]

@@ -1,0 +1,226 @@
+"""Keeping finished work, and never reusing what is stale."""
+
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import polyhedge
+from polyhedge import InputError, Results
+from polyhedge.harness import versions
+from polyhedge.harness.fingerprint import Fingerprints
+from polyhedge.harness.store import open_store
+from polyhedge.report import folder as outputs
+from tests.support.studies import Jitter, Stalling, figures, stalled, study, wait_for
+
+FIXTURE = Path(__file__).parent / "stored_study"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Compares into one folder, without the slow part that is drawing."""
+    monkeypatch.setattr(outputs, "_figures", lambda *_: ())
+    return lambda config: polyhedge.compare(config, tmp_path / "out", workers=0)
+
+
+def computed(results):
+    return results.summary["runs_computed"]
+
+
+def test_only_what_is_new_is_computed(run):
+    first = run(study(Jitter()))
+    assert computed(first) == 4
+    assert computed(run(study(("renamed", Jitter())))) == 0
+    assert computed(run(study("follow_the_leader", Jitter()))) == 4
+    for runs, fresh in ((7, 3), (2, 0)):
+        resumed = run(study(Jitter(), runs=runs))
+        assert computed(resumed) == fresh
+        assert figures(resumed) == figures(polyhedge.compare(study(Jitter(), runs=runs), workers=0))
+    for changed in (study(Jitter(noise=2.0)), study(Jitter(), seed=1), study(Jitter(), horizon=9)):
+        assert computed(run(changed)) == 4
+
+
+def test_failures_are_tried_again_and_skips_are_not(run):
+    config = study(("bad", Jitter(trouble="raise")), ("unfit", Jitter(trouble="unfit")))
+    assert computed(run(config)) == 8
+    again = run(config)
+    assert computed(again) == 4
+    assert again.table["status"].tolist() == ["failed", "skipped"]
+
+
+def test_a_file_edited_in_place_is_never_mistaken_for_the_old_one(run, tmp_path):
+    table, config = tmp_path / "losses.csv", study("follow_the_leader", horizon=None)
+    config["problem"][0]["losses"] = {"kind": "table", "file": table}
+    for last, total, fresh in ((2, 3, 4), (3, 4, 4), (2, 3, 0)):
+        table.write_text(f"0,1,2\n1,5,5\n{last},5,5\n")
+        os.utime(table, (0, 0))
+        results = run(config)
+        assert (results.cells[0]["best_fixed_loss"], computed(results)) == (total, fresh)
+
+
+def test_another_version_of_a_library_recomputes(run, monkeypatch):
+    run(study(Jitter()))
+    monkeypatch.setitem(versions.library_versions(), "numpy", "0")
+    assert computed(run(study(Jitter()))) == 4
+
+
+SCRIPT = """
+import numpy as np
+from polyhedge import component
+from tests.support.studies import Jitter
+WEIGHTS = np.array([1.0, 2.0])
+def helper(x): return x * WEIGHTS.sum() + 10
+class Partner:
+    def other(self): return Mine, 20
+@component
+class Mine(Jitter):
+    level = 30
+    size: int = 40
+    def start(self, setting, runs): return super().start(helper(50), Partner)
+    @staticmethod
+    def extra(): return [i + 60 for i in range(3)]
+"""
+
+
+def script_digests(source):
+    scope, prints = {"__name__": "__main__"}, Fingerprints()
+    exec(source, scope)
+    return prints.of(scope["Mine"]()), prints.of(scope["Partner"]())
+
+
+@pytest.mark.parametrize("number", ["2.0", "10", "20", "30", "40", "50", "60"])
+def test_any_edit_that_a_class_in_a_script_can_reach_changes_its_digest(number):
+    before = script_digests(SCRIPT)
+    assert script_digests("\n\n# moved down\n" + SCRIPT) == before
+    after = script_digests(SCRIPT.replace(number, number + "1"))
+    assert before[0] != after[0]
+    assert before[1] != after[1] or number == "40"
+
+
+def test_an_edit_to_an_imported_module_changes_the_digest(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_rates.py").write_text("RATE = 1\n")
+    monkeypatch.delitem(sys.modules, "my_rates", raising=False)
+    module = __import__("my_rates")
+    before = Fingerprints().of(module)
+    assert Fingerprints().of(module) == before
+    (tmp_path / "my_rates.py").write_text("RATE = 2\n")
+    assert Fingerprints().of(module) != before
+
+
+def test_values_that_differ_get_different_digests_and_opaque_ones_never_match():
+    big = np.zeros(5000)
+    values = [
+        1,
+        1.0,
+        "1",
+        True,
+        [1],
+        [[1]],
+        {1: 1},
+        big,
+        big.reshape(2, -1),
+        np.eye(1, 5000, 99)[0],
+    ]
+    assert len({Fingerprints().of(value) for value in values}) == len(values)
+    lock = threading.Lock()
+    assert Fingerprints().of(lock) != Fingerprints().of(lock)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "summary.json", "store.sqlite"])
+def test_a_folder_that_holds_other_files_is_left_alone(run, tmp_path, name):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("mine " * 100)
+    with pytest.raises(InputError, match="choose"):
+        run(study(Jitter()))
+    assert {p.name: p.read_text() for p in (tmp_path / "out").iterdir()} == {name: "mine " * 100}
+
+
+def test_a_folder_in_use_is_refused(run, tmp_path):
+    with open_store(tmp_path / "out"), pytest.raises(InputError, match="in use"):
+        run(study(Jitter()))
+    assert computed(run(study(Jitter()))) == 4
+
+
+def test_a_damaged_batch_is_computed_again(run, tmp_path):
+    first = run(study(Jitter()))
+    with closing(sqlite3.connect(tmp_path / "out/store.sqlite", isolation_level=None)) as sql:
+        sql.execute("UPDATE batches SET content = substr(content, 1, 100)")
+    again = run(study(Jitter()))
+    assert (computed(again), figures(again)) == (4, figures(first))
+
+
+def test_a_folder_of_format_one_opens_and_a_newer_one_is_refused(run, tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "out")
+    stored = Results.load(folder)
+    assert stored.table[["regret", "best_fixed_loss"]].to_numpy().tolist() == [[2, 5]]
+    assert stored.curves["loss"].tolist() == [3, 4, 7]
+    assert "follow_the_leader" in str(stored)
+    assert "<table" in stored._repr_html_()
+    with closing(sqlite3.connect(folder / "store.sqlite")) as sql:
+        (key,) = sql.execute("SELECT cell FROM batches").fetchone()
+    with open_store(folder) as store:
+        assert next(store.batches(key, 2)).arrays["loss"].tolist() == [[3, 4, 7]] * 2
+    assert run(stored.summary["config"]).cells[0]["regret"] == stored.cells[0]["regret"]
+
+    with closing(sqlite3.connect(folder / "store.sqlite")) as sql:
+        sql.execute("PRAGMA user_version = 2")
+    (folder / "summary.json").write_text(json.dumps({"format": 2}))
+    for attempt in (lambda: run(study(Jitter())), lambda: Results.load(folder)):
+        with pytest.raises(InputError, match=r"format 2.*upgrade"):
+            attempt()
+
+
+UNGUARDED = """
+import sys
+import polyhedge
+from tests.support.studies import Stalling, study
+
+@polyhedge.component
+class Mine(Stalling):
+    pass
+
+polyhedge.compare(study(Mine(folder=sys.argv[1]), runs=70), sys.argv[1] + "/out", workers=1)
+"""
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize("stop", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.slow)])
+def test_a_script_stopped_half_way_leaves_no_worker_and_resumes(tmp_path, stop):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    (tmp_path / "hold").touch()
+    command = [sys.executable, tmp_path / "script.py", tmp_path]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(command, env=environment) as process:
+        try:
+            worker = stalled(tmp_path)
+            assert worker != process.pid
+            process.send_signal(getattr(signal, stop))
+            wait_for(lambda: has_ended(worker), seconds=20)
+        finally:
+            process.kill()
+    (tmp_path / "hold").unlink()
+    subprocess.run(command, env=environment, check=True)
+    resumed = Results.load(tmp_path / "out")
+    straight = polyhedge.compare(
+        study(("Mine", Stalling(folder=str(tmp_path))), runs=70), workers=0
+    )
+    assert computed(resumed) == 70 - 32
+    assert figures(resumed)[1:] == figures(straight)[1:]
