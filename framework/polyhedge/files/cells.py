@@ -30,7 +30,7 @@ def separator_of(line: str) -> str | None:
     """What separates the cells of one line. A comma yields to a tab or a semicolon."""
     sniffer = csv.Sniffer()
     sniffer.preferred = ["\t", ";", ",", "|"]
-    unquoted = re.sub(r'"[^"]*"|["\']', "x", line.strip(" "))
+    unquoted = re.sub(r'"[^"]*"|["\']', "x", line.strip())
     try:
         return sniffer.sniff(unquoted, "".join(sniffer.preferred)).delimiter
     except csv.Error:
@@ -70,9 +70,7 @@ class Cells:
         for position, column in enumerate(columns):
             columns[position] = pc.utf8_trim_whitespace(column).combine_chunks()
         for position in reversed(range(len(columns))):
-            blank = np.flatnonzero(widths == 0)
-            filled = pc.binary_length(columns[position].take(blank)).to_numpy() > 0
-            widths[blank[filled]] = position + 1
+            widths[(widths == 0) & _filled(columns[position])] = position + 1
         return cls(columns[: widths.max()], widths, lines).only(widths > 0)
 
     def row(self, row: int) -> list[str]:
@@ -85,6 +83,11 @@ class Cells:
         else:
             columns = [column.take(rows) for column in self.columns]
         return Cells(columns, self.widths[rows], self.lines[rows])
+
+
+def _filled(texts: Any) -> Bools:
+    offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
+    return offsets[1:] > offsets[:-1]
 
 
 def _dialect(separator: str) -> dict[str, Any]:

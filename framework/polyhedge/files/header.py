@@ -3,7 +3,8 @@
 import re
 import statistics
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 import attrs
@@ -14,6 +15,8 @@ from polyhedge.files.numbers import NO_VALUE, is_number
 MOST_TITLE_LINES = 100
 
 _ONE_COLUMN = "\t"
+_LINE = re.compile(r'(?m)^(?![ \t,;|"]*+$)(?:[^\n"]++|(?<![^\n\t,;|])"[^"]{0,1000}"|")++')
+"""A line that is not blank, running on through a line break in a quoted cell."""
 
 
 def folded(name: str) -> str:
@@ -29,7 +32,7 @@ class Start:
     separator: str
     cells: list[str]
 
-    @property
+    @cached_property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
@@ -39,31 +42,42 @@ def find_start(
 ) -> Start | None:
     """The first line with the most expected names; failing that, the first of the usual width.
 
-    A number counts as a name only in a line fuller than all above it. Otherwise a row of data
-    such as `0,1` would pass for the header, and the rows above it for a title.
+    A row of data must not pass for the header, and the rows above it for a title. So a number
+    counts as a name only in a line fuller than all above it, and a line under two that are as
+    full as itself counts only if it holds every name.
     """
-    found = re.finditer(r"^[ \t,;|\"]*+[^\n].*", text, re.MULTILINE)
-    lines = list(islice(found, MOST_TITLE_LINES + 1))
     names = set(map(folded, expected))
-    punctuated = [name for name in expected if re.search(r"[\t;,|]", name)]
     starts: list[Start] = []
-    best, most, fullest = None, 0, 0
-    for index, line in enumerate(lines):
-        below = [other[0] for other in lines[index + 1 : index + 4]]
-        separator = _separator(line[0], below, names, punctuated)
-        start = Start(line.start(), separator, cut_line(line[0], separator))
-        cells = {cell for cell in start.cells if start.filled > fullest or not _numeric(cell)}
-        score = sum(folded(c) in names or bool(recognised and c and recognised(c)) for c in cells)
-        if score > most:
-            best, most = start, score
-            if score >= len(names):
-                break
-        fullest = max(fullest, start.filled)
+    best, most = None, 0
+    for start in _starts(text, expected, names):
+        rivals = sum(above.filled >= start.filled for above in starts)
         starts.append(start)
+        if not names:
+            if start.filled and _all_numeric(start.cells):
+                return next(above for above in starts if len(above.cells) >= len(start.cells))
+            continue
+        cells = {cell for cell in start.cells if cell and not (rivals and _numeric(cell))}
+        score = sum(
+            folded(cell) in names or bool(recognised and recognised(cell)) for cell in cells
+        )
+        if score >= len(names):
+            return start
+        if score > most and rivals < 2:
+            best, most = start, score
     if best or not starts:
         return best
     usual = statistics.median_high(len(start.cells) for start in starts)
-    return next(s for s in starts if len(s.cells) >= usual or (s.filled and _all_numeric(s.cells)))
+    return next(start for start in starts if len(start.cells) >= usual)
+
+
+def _starts(text: str, expected: Sequence[str], names: set[str]) -> Iterator[Start]:
+    """Each of the first lines that hold anything, cut at its own separator."""
+    lines = list(islice(_LINE.finditer(text), MOST_TITLE_LINES + 1))
+    punctuated = [name for name in expected if ";" in name]
+    for index, line in enumerate(lines):
+        below = [other[0] for other in lines[index + 1 : index + 4]]
+        separator = _separator(line[0], below, names, punctuated)
+        yield Start(line.start(), separator, cut_line(line[0], separator))
 
 
 def _all_numeric(cells: list[str]) -> bool:
@@ -76,7 +90,7 @@ def _numeric(cell: str) -> bool:
 
 def _separator(line: str, below: list[str], names: set[str], punctuated: list[str]) -> str:
     masked = line
-    for name in punctuated if ";" in line else ():
+    for name in punctuated:
         masked = masked.replace(name, "x")
     if separator := separator_of(masked):
         return separator

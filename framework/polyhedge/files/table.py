@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby, islice
 from typing import Any
 
 import attrs
@@ -16,12 +17,13 @@ from polyhedge.errors import InputError, listing, suggestion
 from polyhedge.files.header import folded
 from polyhedge.files.numbers import NO_VALUE, Mark, doubt, find_mark, plain_number
 
-_GUARD = re.compile(r"^'(?=[=+@-])")
+_CELLS_AT_ONCE = 2**16
+_GUARD = r"^'([=+@-])"
 
 
 def unguarded(text: str) -> str:
     """Without the apostrophe that keeps a spreadsheet from reading the text as a formula."""
-    return _GUARD.sub("", text)
+    return re.sub(_GUARD, r"\1", text)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -68,7 +70,7 @@ class Table:
         """The column's different texts in order of appearance, and which one each row has."""
         texts = self.arrays[self.position(column)].cast(pa.large_string()).fill_null("")
         encoded = texts.dictionary_encode()
-        names = pc.replace_substring_regex(encoded.dictionary, r"^'([=+@-])", r"\1").to_pylist()
+        names = pc.replace_substring_regex(encoded.dictionary, _GUARD, r"\1").to_pylist()
         return names, encoded.indices.to_numpy().astype(np.int64)
 
     def texts(self, column: str | int) -> list[str]:
@@ -85,11 +87,13 @@ class Table:
         mark = self.mark(positions)
         absent = pa.array([*NO_VALUE, *(m for m in missing if isinstance(m, str))], "large_string")
         values = np.empty((len(positions), len(self)))
-        for row, position in zip(values, positions, strict=True):
-            row[:] = self._parsed(position, mark, absent)
-            for value in missing:
-                if not isinstance(value, str):
-                    row[row == value] = np.nan
+        done, most = 0, max(1, _CELLS_AT_ONCE // max(1, len(self)))
+        for _, alike in groupby(positions, lambda position: self.arrays[position].type):
+            while batch := list(islice(alike, most)):
+                rows = values[done : done + len(batch)]
+                rows[:] = self._parsed(batch, mark, absent).reshape(rows.shape)
+                rows[np.isin(rows, [m for m in missing if not isinstance(m, str)])] = np.nan
+                done += len(batch)
         return values.T
 
     def mark(self, positions: Sequence[int]) -> Mark:
@@ -137,8 +141,9 @@ class Table:
                 for start in range(0, len(array), 4096):
                     yield from array.slice(start, 4096).drop_null().unique().to_pylist()
 
-    def _parsed(self, position: int, mark: Mark, absent: Any) -> Floats:
-        array = self.arrays[position]
+    def _parsed(self, positions: list[int], mark: Mark, absent: Any) -> Floats:
+        """Columns of one type, end to end."""
+        array = pa.concat_arrays([self.arrays[position] for position in positions])
         if array.type != pa.float64():
             array = pc.if_else(pc.is_in(array, absent), None, array)
         try:
@@ -153,8 +158,9 @@ class Table:
             ]
             values = np.array([*numbers, math.nan])[encoded.indices.fill_null(-1).to_numpy()]
         if np.isinf(values).any():
-            row = int(np.isinf(values).argmax())
-            text = str(array[row].as_py())
+            cell = int(np.isinf(values).argmax())
+            row, position = cell % len(self), positions[cell // len(self)]
+            text = str(array[cell].as_py())
             other = plain_number(text, "," if mark == "." else ".") and not plain_number(text, mark)
             cause = f"a number with the decimal mark {mark!r}" if other else "a finite number"
             raise InputError(f"{self.place(row, position)}: {text[:80]!r} is not {cause}")
