@@ -125,7 +125,8 @@ class TreeHull(Hull):
         if self._nodes == 1:
             return Mixture(np.zeros((1, len(point))), np.ones(1))
         trees, weights = _decompose(self._graph, np.array(point))
-        mixture = Mixture(trees, weights / weights.sum())
+        kept = weights > 1e-14  # anything less is rounding, and may be on an edge that is at 0
+        mixture = Mixture(trees[kept], weights[kept] / weights[kept].sum())
         if not np.abs(mixture.marginals() - point).max() < 1e-8:
             raise UnsupportedError("the point could not be written as a mixture of spanning trees")
         return mixture

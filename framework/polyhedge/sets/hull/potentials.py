@@ -42,6 +42,10 @@ class Potential(ABC):
         """V >= Σ 1/f''(x_i) (full feedback) or Σ 1/(x_i f''(x_i)) on such a hull, if known."""
         return None
 
+    def growth(self, rise: float) -> float | None:
+        """A bound on ψ'(z + rise)/ψ'(z) wherever ψ(z) <= 1, if known. Negative losses need it."""
+        return None
+
     def run(self, routine: Callable[..., Result], *arguments: Any) -> Result:
         """Call a kernel whose first argument is this potential's `link.Form`."""
         methods = (self.primal, self.slope, self.dual)
@@ -106,6 +110,9 @@ class Entropy(_Compiled):
     def variance(self, dimension: int, size: int, full: bool) -> float:
         return size if full else dimension
 
+    def growth(self, rise: float) -> float | None:
+        return math.exp(rise) if rise < 1 else None
+
 
 @attrs.frozen
 class Polynomial(_Compiled):
@@ -123,3 +130,6 @@ class Polynomial(_Compiled):
 
     def variance(self, dimension: int, size: int, full: bool) -> float:
         return self.exponent * dimension * math.pow(size / dimension, 1 / self.exponent)
+
+    def growth(self, rise: float) -> float | None:
+        return math.pow(1 - rise, -1 - self.exponent) if rise < 0.5 else None

@@ -1,0 +1,152 @@
+"""The mirror step on a set's convex hull, and the strategy that any potential makes of it."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from polyhedge import (
+    Bound,
+    Capability,
+    Floats,
+    Needs,
+    Observation,
+    Opponent,
+    Proposal,
+    Reveals,
+    Setting,
+    Strategy,
+    Turn,
+    UnsupportedError,
+    component,
+)
+from polyhedge.sets.hull import Hull, Potential, Projection
+from polyhedge_plugins.strategies.parts.estimators import importance_weighted
+from polyhedge_plugins.strategies.parts.rates import Anytime, LearningRate, Rate
+
+_SIGNED_CAP = 0.1
+"""A negative loss raises a probability, which the bound allows for only at small rates."""
+
+
+@attrs.define(eq=False)
+class Iterate:
+    """A point of the hull for each run, and what moves it."""
+
+    projection: Projection
+    rate: Rate
+    totals: Floats
+    """L̂, the sum of the estimates."""
+    steps: int = 0
+
+    @classmethod
+    def first(cls, setting: Setting, potential: Potential, rate: Rate, runs: int) -> "Iterate":
+        """The minimiser of the potential."""
+        totals = np.zeros((runs, setting.decision_set.dimension))
+        return cls(setting.decision_set.hull.project(potential, totals), rate, totals)
+
+    def step(self, hull: Hull, potential: Potential, estimates: Floats) -> None:
+        """Project ∇F(x) - η l̂; or, under a decreasing rate, where that can fail, -η_t L̂."""
+        self.steps += 1
+        self.totals += estimates
+        rate = self.rate.at(self.steps + 1)
+        if self.rate.decay:
+            self.projection = hull.project(potential, -rate * self.totals, self.projection.warm)
+        else:
+            self.projection = hull.step(potential, self.projection, -rate * estimates)
+
+
+def radius_of(setting: Setting, potential: Potential) -> float | None:
+    """D >= max F - min F on the hull. It is positive even on a set of one member."""
+    members = setting.decision_set
+    equal_sizes = members.min_size == members.max_size
+    radius = potential.radius(max(1, members.dimension), max(1, members.max_size), equal_sizes)
+    return None if radius is None else max(radius, 1e-12)
+
+
+def _lowest(setting: Setting) -> float:
+    return setting.loss_range[0] if setting.signed and setting.loss_range else 0.0
+
+
+class HullDescent(Strategy[Iterate]):
+    """Play a member whose mean is x, estimate the losses, and take a mirror step.
+
+    The estimate is l itself, or a + (l - a) V/x under semi-bandit feedback, where a <= 0 is the
+    least possible loss. With the potential's constants D and V, the regret is at most
+    D/η_n + (V/2) Σ η_t. Under full feedback that holds for the mixed loss on every sequence.
+    """
+
+    @abstractmethod
+    def make_potential(self) -> Potential:
+        """F."""
+
+    @abstractmethod
+    def tuning(self, setting: Setting) -> tuple[int | None, float | None]:
+        """The horizon to tune for, and the rate to use instead, if there are such."""
+
+    @cached_property
+    def _potential(self) -> Potential:
+        return self.make_potential()
+
+    def needs(self) -> Needs:
+        return Needs((Reveals.FULL, Reveals.SEMI_BANDIT), (Capability.PROJECTION,))
+
+    def resolve(self, setting: Setting) -> Strategy[Any]:
+        if reason := setting.decision_set.hull.refuses(self._potential):
+            raise UnsupportedError(reason)
+        return self
+
+    def _constants(self, setting: Setting) -> tuple[float, float] | None:
+        members, full = setting.decision_set, setting.feedback is Reveals.FULL
+        radius = radius_of(setting, self._potential)
+        sizes = max(1, members.dimension), max(1, members.max_size)
+        variance = self._potential.variance(*sizes, full)
+        return None if radius is None or variance is None else (radius, variance / 2)
+
+    def _rate(self, setting: Setting) -> Rate:
+        cap = _SIGNED_CAP if setting.signed else np.inf
+        return Rate.tuned(*(self._constants(setting) or (1.0, 0.5)), *self.tuning(setting), cap)
+
+    def start(self, setting: Setting, runs: int) -> Iterate:
+        return Iterate.first(setting, self._potential, self._rate(setting), runs)
+
+    def propose(self, setting: Setting, state: Iterate, turn: Turn) -> Proposal:
+        hull, at = setting.decision_set.hull, state.projection
+        return Proposal(*hull.draw(at.point, turn.draws.uniform(hull.uniforms_needed), at.warm))
+
+    def update(
+        self, setting: Setting, state: Iterate, proposal: Proposal, observation: Observation
+    ) -> None:
+        estimates = observation.values
+        if setting.feedback is Reveals.SEMI_BANDIT:
+            assert proposal.marginals is not None
+            if lowest := _lowest(setting):
+                above = Observation(estimates - lowest * observation.seen, observation.seen)
+                estimates = lowest + importance_weighted(above, proposal.marginals)
+            else:
+                estimates = importance_weighted(observation, proposal.marginals)
+        state.step(setting.decision_set.hull, self._potential, estimates)
+
+    def bound(self, setting: Setting, rounds: Floats) -> Bound | None:
+        rate = self._rate(setting)
+        growth = self._potential.growth(-_lowest(setting) * rate.highest) if setting.signed else 1
+        if growth is None or self._constants(setting) is None:
+            return None
+        rate.variance *= growth
+        return Bound(
+            rate.regret(rounds),
+            Opponent.ADAPTIVE if setting.feedback is Reveals.FULL else Opponent.OBLIVIOUS,
+            f"D/η + (V/2) Σ η, with D = {rate.penalty:.4g} and V = {2 * rate.variance:.4g}",
+        )
+
+
+@component
+class MirrorDescent(HullDescent):
+    """Mirror descent with its rate as a parameter. Subclass it and give `make_potential`."""
+
+    learning_rate: LearningRate = None
+    anytime: Anytime = False
+
+    def tuning(self, setting: Setting) -> tuple[int | None, float | None]:
+        return None if self.anytime else setting.horizon, self.learning_rate
