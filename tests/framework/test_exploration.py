@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import polyhedge
 from polyhedge import Capability, DecisionSet, InputError, UnsupportedError
 from polyhedge.sets.enumerated import EnumeratedLaw, cheapest
-from polyhedge.sets.exploration import EXPLORATIONS
+from polyhedge.sets.exploration import EXPLORATIONS, span_obeying
+from polyhedge.sets.exploration.span import independent_members
 from tests.support.brute_force import fit_p_value
 
 
@@ -220,8 +221,19 @@ def test_unknown_and_impossible_names():
         grid(2).exploration("g-optimal")
     with pytest.raises(UnsupportedError, match=r"second moments.*Use spanner"):
         OracleOnly(np.eye(3)).exploration("uniform")
-    with pytest.raises(UnsupportedError, match="nothing to explore"):
-        OracleOnly([[0, 0]]).exploration()
+
+
+def test_a_set_whose_only_member_is_empty():
+    for members in (OracleOnly([[0, 0]]), polyhedge.decision_set("spanning_trees", nodes=1)):
+        exploration = members.exploration()
+        assert (members.span.rank, exploration.max_leverage) == (0, 0)
+        assert exploration.draw(np.full((2, 1), 0.5)).tolist() == [[0] * members.dimension] * 2
+
+
+def test_a_span_from_redundant_relations():
+    span = span_obeying(np.array([[1.0, -1, 0, 0], [0, 1, -1, 0], [1, 0, -1, 0]]))
+    expected = np.linalg.pinv([[1, 1, 1, 0], [0, 0, 0, 1]]) @ [[1, 1, 1, 0], [0, 0, 0, 1]]
+    np.testing.assert_allclose(span.basis @ span.basis.T, expected, atol=1e-12)
 
 
 def aarhus(data, file, source, target):
@@ -243,5 +255,7 @@ def test_the_whole_of_aarhus_gets_a_design_with_a_true_bound(data):
     through_each_link = -1e3 * np.tile(np.eye(paths.dimension), (4, 1))
     noise = np.random.default_rng(0).normal(size=through_each_link.shape)
     drawn = paths.minimize(through_each_link + noise)
-    assert np.linalg.matrix_rank(drawn) == paths.rank
+    witnesses = independent_members(paths)
+    assert all(map(paths.contains, witnesses))
+    assert np.linalg.matrix_rank(np.vstack([drawn, witnesses])) == len(witnesses) == paths.rank
     assert leverages(drawn, design).max() <= design.max_leverage <= 10 * paths.rank

@@ -2,6 +2,6 @@
 
 from polyhedge.sets.exploration.build import EXPLORATIONS, build_exploration
 from polyhedge.sets.exploration.distribution import Exploration
-from polyhedge.sets.exploration.span import Span, span_of
+from polyhedge.sets.exploration.span import Span, span_obeying, span_of
 
-__all__ = ["EXPLORATIONS", "Exploration", "Span", "build_exploration", "span_of"]
+__all__ = ["EXPLORATIONS", "Exploration", "Span", "build_exploration", "span_obeying", "span_of"]

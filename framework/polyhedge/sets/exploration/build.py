@@ -15,6 +15,7 @@ from polyhedge.sets.exploration.columns import generate_columns
 from polyhedge.sets.exploration.design import (
     Design,
     SingularDesignError,
+    TableDraw,
     finite_design,
     gibbs_design,
 )
@@ -37,7 +38,10 @@ def build_exploration(decision_set: DecisionSet, name: str | None) -> Exploratio
     if name is not None and name not in EXPLORATIONS:
         raise InputError(f"unknown exploration {name!r}; {suggestion(name, EXPLORATIONS)}")
     if decision_set.span.rank == 0:
-        raise UnsupportedError("there is nothing to explore: the set's only member is empty")
+        moment = np.zeros((decision_set.dimension,) * 2)
+        draw = TableDraw(np.zeros((1, decision_set.dimension), np.bool_), np.empty(0))
+        report = {"method": "the only member, which is empty"}
+        return Exploration(name or "uniform", moment, 0.0, 0.0, 1, draw, report)
     if name is None:
         return _default(decision_set)
     try:

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from polyhedge.arrays import Floats
+from polyhedge.arrays import Bools, Floats
 from polyhedge.sets.base import DecisionSet
 from polyhedge.sets.exploration.oracle import BATCH
 from polyhedge.sets.gibbs import GibbsLaw
@@ -68,7 +68,7 @@ def finite_design(decision_set: DecisionSet, members: Floats, weights: Floats) -
     """The rows of `members`, drawn in proportion to `weights`."""
     scaled = members * np.sqrt(weights / weights.sum())[:, None]
     running = np.cumsum(weights)
-    draw = _TableDraw(members.astype(np.bool_), running[:-1] / running[-1])
+    draw = TableDraw(members.astype(np.bool_), running[:-1] / running[-1])
     return Design(decision_set, scaled.T @ scaled, draw, 1)
 
 
@@ -80,8 +80,10 @@ def gibbs_design(decision_set: DecisionSet, log_weights: Floats) -> Design:
 
 
 @attrs.frozen(eq=False)
-class _TableDraw:
-    members: Any
+class TableDraw:
+    """Picks a member by where one uniform falls among the thresholds."""
+
+    members: Bools
     thresholds: Floats
 
     def __call__(self, uniforms: Floats) -> Floats:

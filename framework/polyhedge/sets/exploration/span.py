@@ -37,19 +37,24 @@ def span_of(decision_set: DecisionSet) -> Span:
     one is independent of the others; if none does, all members obey them all. That takes about r
     calls, or four where the uniform law's second moments already show the relations clearly.
     """
-    from scipy.linalg import qr
-
     guess = _relations_of_uniform_law(decision_set)
     start = np.eye(decision_set.dimension) if guess is None else guess
     relations, members = _break_relations(decision_set, start)
-    basis = qr(relations)[0][:, relations.shape[1] :]
+    return attrs.evolve(span_obeying(relations.T), members=members if guess is None else None)
+
+
+def span_obeying(relations: Floats) -> Span:
+    """The vectors orthogonal to the rows of `relations`, (k, d), which may be redundant.
+
+    A set that knows every relation a·v = 0 of its members overrides `span` with this.
+    """
+    from scipy.linalg import qr
+
+    directions, triangle, _ = qr(relations.T, pivoting=True)
+    basis = np.ascontiguousarray(directions[:, (np.abs(triangle.diagonal()) > 1e-9).sum() :])
     basis[np.linalg.norm(basis, axis=1) < 1e-9] = 0.0  # coordinates that no member uses
-    pivots = qr(basis.T, pivoting=True, mode="r")[1][: basis.shape[1]] if basis.size else []
-    return Span(
-        np.ascontiguousarray(basis),
-        np.sort(pivots).astype(np.int64),
-        members if guess is None else None,
-    )
+    pivots = qr(basis.T, pivoting=True, mode="r")[1][: basis.shape[1]]
+    return Span(basis, np.sort(pivots).astype(np.int64))
 
 
 def independent_members(decision_set: DecisionSet) -> Floats:
