@@ -170,7 +170,7 @@ def _moments(splits: Splits, chances: Floats, pairs: bool) -> tuple[Floats, Floa
 
 
 class TableLaw(GibbsLaw):
-    """O(2^n) to build, and O(n 2^n) for moments, whose error is about 1e-15 however small they are."""
+    """O(2^n) to build, and O(n 2^n) for moments, whose error of about 1e-15 is absolute."""
 
     def __init__(self, splits: Splits, log_weights: Floats) -> None:
         self._splits = splits

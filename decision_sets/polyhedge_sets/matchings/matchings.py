@@ -18,6 +18,7 @@ from polyhedge import (
     Parameter,
     component,
 )
+from polyhedge.sets.base import MOST_MATRIX_SIDE
 from polyhedge_sets.branching import members_by_branching
 from polyhedge_sets.graphs import EdgeSet, Graph
 from polyhedge_sets.matchings.assignment import (
@@ -35,7 +36,8 @@ from polyhedge_sets.sampling.tempering import MOST_TEMPERED, Population, Sampler
 from polyhedge_sets.undirected import components_of
 
 if TYPE_CHECKING:
-    from polyhedge.sets.hull import Hull
+    from polyhedge.sets.hull import Facets
+    from polyhedge_sets.hulls.birkhoff import MatchingHull
 
 MOST_LAW_ROWS = 22
 MOST_PAIR_ROWS = 16
@@ -134,7 +136,7 @@ class Matchings(EdgeSet):
         if capability is Capability.ENUMERATION and self.count is None:
             reason = self._lacks_law(Capability.GIBBS_MARGINALS) or "there are too many"
             return f"its members cannot be counted: {reason}"
-        if capability is Capability.PROJECTION:
+        if capability in (Capability.PROJECTION, Capability.FACETS):
             from polyhedge_sets.hulls.birkhoff import MatchingHull
 
             return MatchingHull.why_not(self.dimension, sum(self._shape))
@@ -146,11 +148,11 @@ class Matchings(EdgeSet):
         here = f"and this graph is {height:,} by {width:,}"
         if capability is Capability.SECOND_MOMENTS:
             most_cells = MOST_PAIR_ROWS**2 << MOST_PAIR_ROWS
-            if height <= MOST_PAIR_ROWS and states * self.dimension <= most_cells:
+            if states * height * width <= most_cells and height * width <= MOST_MATRIX_SIDE:
                 return None
             return (
                 f"second moments of matchings are exact to {MOST_PAIR_ROWS} nodes a side, or "
-                f"fewer against a larger side or with parallel edges, {here}"
+                f"fewer against a larger side, {here}"
             )
         if states <= 1 << MOST_LAW_ROWS:
             return None
@@ -202,10 +204,14 @@ class Matchings(EdgeSet):
         return within_memory(partial(SubsetLaw, self._split), states, log_weights)
 
     @cached_property
-    def hull(self) -> "Hull":
+    def hull(self) -> "MatchingHull":
         from polyhedge_sets.hulls.birkhoff import MatchingHull
 
         return MatchingHull(self, self._split.rows, self._split.columns, self._shape)
+
+    @cached_property
+    def facets(self) -> "Facets":
+        return self.hull.facets()
 
     @cached_property
     def count(self) -> int | None:

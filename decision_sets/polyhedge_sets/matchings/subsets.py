@@ -57,26 +57,27 @@ def _subset_sizes(rows: int) -> Sizes:
 
 
 @kernel
-def _fill(graph: Bipartite, sizes: Sizes, weights: Any, free: Any, tables: Any) -> None:
-    """Generic in the type of number, so that it also counts in integers."""
-    height, everyone = len(graph.row_starts) - 1, len(sizes) - 1
-    spare = tables.shape[1] - 1
+def _fill(graph: Bipartite, sizes: Sizes, weights: Any, free: Any, cells: Any, tables: Any) -> None:
+    """Generic in the type of number, so that it also counts in integers.
+
+    Here and below, unsigned indices spare the inner loops a check for negative ones.
+    """
+    everyone, spare = len(sizes) - 1, tables.shape[1] - 1
     for run in range(len(weights)):
-        cells = np.zeros((height + spare, height), dtype=weights.dtype)
         for edge in range(weights.shape[1]):
-            cells[graph.columns[edge], graph.rows[edge]] += weights[run, edge]
+            cells[run, graph.columns[edge], graph.rows[edge]] += weights[run, edge]
         tables[run, spare, everyone] = 1
         for left in range(spare, -1, -1):
-            table = tables[run, left]
+            table, cell = tables[run, left], cells[run]
             for covered in range(everyone, -1, -1):
-                column, total = left + sizes[covered], table[covered]
+                column, total = np.uint64(left + sizes[covered]), table[covered]
                 if left < spare:
                     total = free[run, column] * tables[run, left + 1, covered]
                 open_rows = np.uint64(everyone - covered)
                 while open_rows:
                     below = open_rows - np.uint64(1)
                     row, bit = sizes[below & ~open_rows], open_rows & ~below
-                    total += cells[np.uint64(column), row] * table[np.uint64(covered) | bit]
+                    total += cell[column, row] * table[np.uint64(covered) | bit]
                     open_rows &= below
                 table[covered] = total
 
@@ -87,6 +88,8 @@ class _Table(NamedTuple):
     sizes: Sizes
     weights: Floats
     free: Floats
+    cells: Floats
+    """The total weight of the edges from each column to each row."""
     finish: Floats
 
 
@@ -116,50 +119,55 @@ def _draw(graph: Bipartite, table: _Table, uniforms: Floats) -> Floats:
 def _moments(graph: Bipartite, table: _Table, pairs: bool) -> tuple[Floats, Floats]:
     """Marginals, by pushing weight forward, and second moments if `pairs`.
 
-    For pairs, each state also carries the weight of reaching it through each earlier edge, with
-    the edges in order of column.
+    For pairs, each state also carries the weight of reaching it through each cell of an earlier
+    column. `single` and `both` leave out the cells' own weights, for each edge to put in its own.
     """
-    runs, edges = table.weights.shape
-    spare, subsets = table.finish.shape[1] - 1, len(table.sizes)
-    width = edges if pairs else 0
-    marginals, moments = np.zeros((runs, edges)), np.empty((runs, width, width))
-    reach = np.empty((spare + 1) * subsets)
-    carried, both = np.empty((len(reach), width)), np.empty((width, width))
+    sizes, (runs, columns, height) = table.sizes, table.cells.shape
+    subsets, edges = np.uint64(len(sizes)), table.weights.shape[1]
+    width, side = (columns * height, edges) if pairs else (0, 0)
+    marginals, moments = np.empty((runs, edges)), np.empty((runs, side, side))
+    cell_of = np.empty(edges, dtype=np.uint64)
+    for edge in range(edges):
+        cell_of[edge] = graph.columns[edge] * height + graph.rows[edge]
     for run in range(runs):
-        finish = table.finish[run].reshape(-1)
-        reach[:], carried[:], both[:] = 0.0, 0.0, 0.0
+        finish, cells = table.finish[run].reshape(-1), table.cells[run].reshape(-1)
+        reach, single = np.zeros(len(finish)), np.zeros(len(cells))
+        carried, both = np.zeros((len(finish), width)), np.zeros((width, width))
         reach[0] = 1.0 / finish[0]
-        for state in range(len(reach) - 1):
-            if reach[state] == 0.0 or finish[state] == 0.0:
+        for state in range(np.uint64(len(finish) - 1)):
+            arriving = reach[state]
+            if arriving == 0.0:
                 continue
-            left = state >> (len(graph.row_starts) - 1)
-            column = left + table.sizes[state & (subsets - 1)]
-            earlier = graph.column_starts[column] if pairs else 0
-            if left < spare:
-                reach[state + subsets] += table.free[run, column] * reach[state]
-                for other in range(earlier):
-                    carried[state + subsets, other] += (
-                        table.free[run, column] * carried[state, other]
-                    )
-            for slot in range(graph.column_starts[column], graph.column_starts[column + 1]):
-                edge = graph.column_edges[slot]
-                after, weight = state | 1 << graph.rows[edge], table.weights[run, edge]
-                if after == state:
-                    continue
-                flow, ahead = weight * reach[state], finish[after]
-                reach[after] += flow
-                marginals[run, edge] += flow * ahead
+            open_rows = ~state & (subsets - np.uint64(1))
+            column = (state >> np.uint64(height)) + np.uint64(height - sizes[open_rows])
+            first = column * np.uint64(height)
+            if state + subsets < len(finish):
+                weight = table.free[run, column]
+                reach[state + subsets] += weight * arriving
+                for other in range(first * np.uint64(pairs)):
+                    carried[state + subsets, other] += weight * carried[state, other]
+            while open_rows:
+                below = open_rows - np.uint64(1)
+                cell, after = first + sizes[below & ~open_rows], state | open_rows & ~below
+                open_rows &= below
+                weight, ahead = cells[cell], finish[after]
+                reach[after] += weight * arriving
+                single[cell] += arriving * ahead
                 if pairs:
-                    for other in range(earlier):
-                        passed = weight * carried[state, other]
-                        carried[after, other] += passed
-                        both[slot, other] += passed * ahead
-                    carried[after, slot] += flow
-        for slot in range(width):
-            edge = graph.column_edges[slot]
-            for other in range(slot):
-                moments[run, edge, graph.column_edges[other]] = both[slot, other]
-                moments[run, graph.column_edges[other], edge] = both[slot, other]
+                    for other in range(first):
+                        carried[after, other] += weight * carried[state, other]
+                    for other in range(first):
+                        both[cell, other] += ahead * carried[state, other]
+                    carried[after, cell] += arriving
+        weights = table.weights[run]
+        for edge in range(edges):
+            marginals[run, edge] = weights[edge] * single[cell_of[edge]]
+        for edge in range(side):
+            cell, weight = cell_of[edge], weights[edge]
+            for other in range(edge):
+                rest = both[max(cell, cell_of[other]), min(cell, cell_of[other])]
+                moment = weight * weights[other] * rest
+                moments[run, edge, other], moments[run, other, edge] = moment, moment
             moments[run, edge, edge] = marginals[run, edge]
     return marginals, moments
 
@@ -170,11 +178,13 @@ def states_of(shape: tuple[int, int]) -> int:
     return (width - height + 1) << height
 
 
-def _finishes(graph: Bipartite, weights: NDArray[Any], free: NDArray[Any]) -> NDArray[Any]:
-    height, width = graph.shape
-    tables = np.zeros((len(weights), width - height + 1, 1 << height), dtype=weights.dtype)
-    _fill(graph, _subset_sizes(height), weights, free, tables)
-    return tables
+def _filled(graph: Bipartite, weights: Any, free: Any) -> _Table:
+    (height, width), runs = graph.shape, len(weights)
+    cells = np.zeros((runs, width, height), dtype=weights.dtype)
+    finish = np.zeros((runs, width - height + 1, 1 << height), dtype=weights.dtype)
+    table = _Table(_subset_sizes(height), weights, free, cells, finish)
+    _fill(graph, *table)
+    return table
 
 
 def count_matchings(graph: Bipartite, log_count: float) -> int | None:
@@ -182,19 +192,17 @@ def count_matchings(graph: Bipartite, log_count: float) -> int | None:
     if log_count > math.log(2**100):
         return None
     weights, free = (np.ones((1, n), dtype=np.uint64) for n in (len(graph.rows), graph.shape[1]))
-    low = int(_finishes(graph, weights, free)[0, 0, 0])
+    low = int(_filled(graph, weights, free).finish[0, 0, 0])
     return low + (round((math.exp(log_count) - low) / 2**64) << 64)
 
 
 class SubsetLaw(GibbsLaw):
-    """With s = (n - m + 1) 2^m states: O(s m) to build and for marginals, O(s m d) for pairs."""
+    """With s = (n - m + 1) 2^m states: O(s m) to build and for marginals, O(s m² n) for pairs."""
 
     def __init__(self, graph: Bipartite, log_weights: Floats) -> None:
         scaled = dual_scaled(graph, log_weights)
-        weights, free = np.exp(scaled.edges), np.exp(scaled.free)
         self._graph, self._best = graph, scaled.best
-        sizes = _subset_sizes(graph.shape[0])
-        self._table = _Table(sizes, weights, free, _finishes(graph, weights, free))
+        self._table = _filled(graph, np.exp(scaled.edges), np.exp(scaled.free))
 
     @property
     def uniforms_needed(self) -> int:

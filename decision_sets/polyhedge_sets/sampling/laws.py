@@ -26,7 +26,7 @@ def normalised(energies: Floats) -> tuple[Floats, Floats]:
 
 
 def within_memory(make: LawMaker, cells_per_run: int, log_weights: Floats) -> GibbsLaw:
-    """`make(log_weights)`, or if that is too large, the same law worked out a few runs at a time."""
+    """`make(log_weights)`, or if that is too large, the same law taken a few runs at a time."""
     runs = max(1, MOST_CELLS // max(1, cells_per_run))
     return make(log_weights) if len(log_weights) <= runs else _Piecewise(make, log_weights, runs)
 

@@ -7,36 +7,44 @@ so G = A Aᵀ has a condition number of at most n d whatever θ is. Then Z = exp
 tree is a determinantal process with the kernel Y = Aᵀ G⁻¹ A.
 
 Row t of A belongs to the edge above node t + 1; node 0 is the root. A is stored by columns:
-a_e has the `values` at the `rows` from `starts[e]` to `starts[e + 1]`.
+a_e has the `values` at the `rows` from `starts[e]` to `starts[e + 1]`, where `columns` holds e.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyhedge import Floats, GibbsLaw
-from polyhedge.arrays import Ints, kernel
+from polyhedge.arrays import kernel
+
+Indices = NDArray[np.uint32]
+"""Being unsigned spares the kernels a check for negative indices."""
+
+_NEGLIGIBLE = -700.0
+"""An entry whose square is below e to this power is left out of A."""
+_BELOW_ONE = 1 - 2.0**-52
 
 
 class Adjacency(NamedTuple):
     """From `starts[v]` to `starts[v + 1]`, node v's `edges` and the `neighbours` they lead to."""
 
-    tails: Ints
-    heads: Ints
-    starts: Ints
-    edges: Ints
-    neighbours: Ints
+    tails: Indices
+    heads: Indices
+    starts: Indices
+    edges: Indices
+    neighbours: Indices
 
 
 @kernel
-def cheapest_trees(graph: Adjacency, costs: Floats) -> Ints:
+def cheapest_trees(graph: Adjacency, costs: Floats) -> Indices:
     """Prim's method, O(d log n): each node's edge, parent and depth, (runs, 3, n).
 
     Costs are only compared, so their scale does not matter.
     """
     nodes = len(graph.starts) - 1
-    trees = np.zeros((len(costs), 3, nodes), dtype=np.int64)
+    trees = np.zeros((len(costs), 3, nodes), dtype=np.uint32)
     keys = np.empty(nodes)
     nearest = np.empty(2 * nodes, dtype=np.int64)  # a tournament, won by the least key
     for run in range(len(costs)):
@@ -65,7 +73,7 @@ def cheapest_trees(graph: Adjacency, costs: Floats) -> Ints:
 
 @kernel
 def _invert(matrix: Floats) -> float:
-    """Gauss-Jordan elimination of a positive definite matrix, in place. Returns ln det."""
+    """Invert a positive definite matrix in place, by Gauss-Jordan steps. Returns its ln det."""
     size, log_determinant = len(matrix), 0.0
     scaled = np.empty(size)
     for step in range(size):
@@ -88,8 +96,9 @@ def _invert(matrix: Floats) -> float:
 class _Basis(NamedTuple):
     """Each array has a leading axis of runs."""
 
-    starts: Ints
-    rows: Ints
+    starts: Indices
+    rows: Indices
+    columns: Indices
     values: Floats
     inverse: Floats
     marginals: Floats
@@ -97,34 +106,36 @@ class _Basis(NamedTuple):
 
 
 @kernel
-def _fill(graph: Adjacency, log_weights: Floats, trees: Ints, basis: _Basis) -> None:
+def _fill(graph: Adjacency, log_weights: Floats, trees: Indices, basis: _Basis) -> None:
+    tails, heads = graph.tails, graph.heads
     for run in range(len(log_weights)):
         theta, above, parent, depth = log_weights[run], trees[run, 0], trees[run, 1], trees[run, 2]
-        starts, rows, values = basis.starts[run], basis.rows[run], basis.values[run]
-        gram, end = basis.inverse[run], 0
+        starts, rows, columns = basis.starts[run], basis.rows[run], basis.columns[run]
+        values, gram, marginals = basis.values[run], basis.inverse[run], basis.marginals[run]
+        end = 0
         for edge in range(len(theta)):
-            deep, shallow, sign = graph.tails[edge], graph.heads[edge], 1.0
+            deep, shallow, sign = tails[edge], heads[edge], 1.0
             while deep != shallow:
                 if depth[deep] < depth[shallow]:
                     deep, shallow, sign = shallow, deep, -sign
                 gap = theta[edge] - theta[above[deep]]
-                if gap > -700.0:
-                    rows[end], values[end] = deep - 1, sign * math.exp(0.5 * gap)
+                if gap > _NEGLIGIBLE:
+                    rows[end], columns[end], values[end] = deep - 1, edge, sign * math.exp(gap / 2)
                     end += 1
                 deep = parent[deep]
             starts[edge + 1] = end
-            for i in range(starts[edge], end):
-                for j in range(starts[edge], end):
-                    gram[rows[i], rows[j]] += values[i] * values[j]
+            for i in range(starts[edge], starts[edge + 1]):
+                row, value = rows[i], values[i]
+                for j in range(starts[edge], starts[edge + 1]):
+                    gram[row, rows[j]] += value * values[j]
         basis.log_partition[run] = _invert(gram)
+        for i in range(end):
+            edge, row, total = columns[i], rows[i], 0.0
+            for j in range(starts[edge], starts[edge + 1]):
+                total += gram[row, rows[j]] * values[j]
+            marginals[edge] += values[i] * total
         for node in range(1, len(above)):
             basis.log_partition[run] += theta[above[node]]
-        for edge in range(len(theta)):
-            total = 0.0
-            for i in range(starts[edge], starts[edge + 1]):
-                for j in range(starts[edge], starts[edge + 1]):
-                    total += values[i] * values[j] * gram[rows[i], rows[j]]
-            basis.marginals[run, edge] = min(total, 1.0)
 
 
 @kernel
@@ -132,97 +143,93 @@ def _second_moments(basis: _Basis) -> Floats:
     """P(e, f) = p_e p_f - Y_ef²."""
     runs, edges = basis.marginals.shape
     size = basis.inverse.shape[1]
-    moments = np.empty((runs, edges, edges))
-    solved, column, line = np.empty((size, edges)), np.empty(size), np.empty(edges)
+    moments = np.zeros((runs, edges, edges))
     for run in range(runs):
-        starts, rows, values = basis.starts[run], basis.rows[run], basis.values[run]
+        rows, columns, values = basis.rows[run], basis.columns[run], basis.values[run]
         inverse, chances, moment = basis.inverse[run], basis.marginals[run], moments[run]
-        for edge in range(edges):
-            column[:] = 0.0
-            line[:] = 0.0
-            for i in range(starts[edge], starts[edge + 1]):
-                row, value = rows[i], values[i]
-                for t in range(size):
-                    column[t] += value * inverse[row, t]
-                for other in range(edge):
-                    line[other] += value * solved[row, other]
-            for t in range(size):
-                solved[t, edge] = column[t]
+        solved, entries = np.zeros((size, edges)), basis.starts[run, edges]
+        for t in range(size):
+            for i in range(entries):
+                solved[t, columns[i]] += values[i] * inverse[t, rows[i]]
+        for i in range(entries):
+            edge, row, value = columns[i], rows[i], values[i]
             for other in range(edge):
-                both = max(chances[edge] * chances[other] - line[other] * line[other], 0.0)
+                moment[edge, other] += value * solved[row, other]
+        for edge in range(edges):
+            chance = chances[edge]
+            for other in range(edge):
+                both = max(chance * chances[other] - moment[edge, other] ** 2, 0.0)
                 moment[edge, other], moment[other, edge] = both, both
-            moment[edge, edge] = chances[edge]
+            moment[edge, edge] = chance
     return moments
 
 
 @kernel
 def _draw(graph: Adjacency, basis: _Basis, uniforms: Floats) -> Floats:
     """Take edges one by one, each in proportion to its chance given those already taken."""
-    runs, edges = basis.marginals.shape
+    tails, heads, (runs, edges) = graph.tails, graph.heads, basis.marginals.shape
     size = basis.inverse.shape[1]
     members = np.zeros((runs, edges))
-    residual, direction = np.empty(edges), np.empty(size)
-    directions = np.empty((size, size))
+    residual, running, overlaps = np.empty(edges), np.empty(edges), np.zeros(edges)
+    direction, directions = np.empty(size), np.empty((size, size))
     part = np.empty(size + 1, dtype=np.int64)
     for run in range(runs):
-        starts, rows, values = basis.starts[run], basis.rows[run], basis.values[run]
-        total = 0.0
+        starts, rows, columns = basis.starts[run], basis.rows[run], basis.columns[run]
+        values, inverse = basis.values[run], basis.inverse[run]
         for edge in range(edges):
             residual[edge] = basis.marginals[run, edge]
-            total += residual[edge]
         for node in range(size + 1):
             part[node] = node
         for step in range(size):
-            point, taken = uniforms[run, step] * total, 0
+            total = 0.0
             for edge in range(edges):
-                if residual[edge] > 0.0:
-                    taken, point = edge, point - residual[edge]
-                    if point < 0.0:
-                        break
+                # Rounding must not leave any chance to an edge that would close a cycle.
+                apart = part[tails[edge]] != part[heads[edge]]
+                residual[edge] = apart * max(residual[edge] - overlaps[edge] ** 2, 0.0)
+                total += residual[edge]
+                running[edge], overlaps[edge] = total, 0.0
+            point, taken = min(uniforms[run, step], _BELOW_ONE) * total, 0
+            for edge in range(edges - 1):
+                taken += running[edge] <= point
             members[run, taken] = 1.0
-            kept, merged = part[graph.tails[taken]], part[graph.heads[taken]]
+            if step == size - 1:
+                break
+            kept, merged = part[tails[taken]], part[heads[taken]]
             for node in range(size + 1):
                 part[node] = kept if part[node] == merged else part[node]
-            direction[:] = 0.0
+            for t in range(size):
+                direction[t] = 0.0
             for i in range(starts[taken], starts[taken + 1]):
                 row, value = rows[i], values[i]
                 for t in range(size):
-                    direction[t] += value * basis.inverse[run, row, t]
+                    direction[t] += value * inverse[row, t]
+                for earlier in range(step):
+                    overlaps[earlier] += value * directions[earlier, row]
             for earlier in range(step):
-                overlap = 0.0
-                for i in range(starts[taken], starts[taken + 1]):
-                    overlap += values[i] * directions[earlier, rows[i]]
-                if overlap != 0.0:
-                    for t in range(size):
-                        direction[t] -= overlap * directions[earlier, t]
-            scale, total = 1.0 / math.sqrt(residual[taken]), 0.0
+                overlap, overlaps[earlier] = overlaps[earlier], 0.0
+                for t in range(size):
+                    direction[t] -= overlap * directions[earlier, t]
+            scale = 1.0 / math.sqrt(residual[taken])
             for t in range(size):
                 directions[step, t] = scale * direction[t]
-            for edge in range(edges):
-                # Rounding must not leave an edge that would close a cycle any chance.
-                if part[graph.tails[edge]] == part[graph.heads[edge]]:
-                    residual[edge] = 0.0
-                elif residual[edge] > 0.0:
-                    overlap = 0.0
-                    for i in range(starts[edge], starts[edge + 1]):
-                        overlap += values[i] * directions[step, rows[i]]
-                    residual[edge] = max(residual[edge] - overlap * overlap, 0.0)
-                    total += residual[edge]
+            for i in range(starts[edges]):
+                overlaps[columns[i]] += values[i] * directions[step, rows[i]]
     return members
 
 
 class BasisLaw(GibbsLaw):
-    """With paths of L edges in T: O(n³ + d L²) to build, O(n³ + n d L) a draw, O(d² L) for pairs."""
+    """With paths of L edges in T: O(n³ + d L²) to build, O(n³ + n d L) a draw, O(d² L) pairs."""
 
     def __init__(self, graph: Adjacency, log_weights: Floats) -> None:
         runs, edges = log_weights.shape
         self._graph, self._size = graph, len(graph.starts) - 2
         self._basis = _Basis(
-            np.zeros((runs, edges + 1), dtype=np.int64),
-            np.empty((runs, edges * self._size), dtype=np.int64),
+            np.zeros((runs, edges + 1), dtype=np.uint32),
+            np.empty((runs, edges * self._size), dtype=np.uint32),
+            np.empty((runs, edges * self._size), dtype=np.uint32),
             np.empty((runs, edges * self._size)),
             np.zeros((runs, self._size, self._size)),
-            np.empty((runs, edges)),
+            np.zeros((runs, edges)),
             np.empty(runs),
         )
         _fill(graph, log_weights, cheapest_trees(graph, -log_weights), self._basis)
@@ -235,7 +242,7 @@ class BasisLaw(GibbsLaw):
         return _draw(self._graph, self._basis, np.ascontiguousarray(uniforms))
 
     def marginals(self) -> Floats:
-        return self._basis.marginals.copy()
+        return np.minimum(self._basis.marginals, 1.0)
 
     def second_moment(self) -> Floats:
         return _second_moments(self._basis)

@@ -74,11 +74,12 @@ class SpanningTrees(UndirectedSet):
 
     @cached_property
     def _adjacency(self) -> Adjacency:
-        tails, heads = self.network.tails.copy(), self.network.heads.copy()
+        tails, heads = self.network.tails, self.network.heads
         proper = np.flatnonzero(tails != heads)
         starts, slots = grouped(np.r_[tails[proper], heads[proper]], self.order)
         neighbours = np.r_[heads[proper], tails[proper]]
-        return Adjacency(tails, heads, starts, np.tile(proper, 2)[slots], neighbours[slots])
+        arrays = tails, heads, starts, np.tile(proper, 2)[slots], neighbours[slots]
+        return Adjacency(*(array.astype(np.uint32) for array in arrays))
 
     def argmin(self, costs: Floats) -> Floats:
         if self.oracle == "compiled":
@@ -141,7 +142,7 @@ class SpanningTrees(UndirectedSet):
             return float(self._basis_law(np.zeros((1, self.dimension))).log_partition[0])
         # A tree is a choice of one edge, towards the root, at every other node.
         degrees = np.diff(self._adjacency.starts).clip(1)
-        return float(np.log(np.sort(degrees)[:-1]).sum())
+        return float(np.log(np.sort(degrees)[:-1], dtype=np.float64).sum())
 
     @cached_property
     def min_size(self) -> int:
