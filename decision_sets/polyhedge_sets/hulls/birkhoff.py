@@ -14,21 +14,32 @@ _NOTHING = 1e-15
 
 
 @kernel
-def _raise_columns(starts: Ints, heads: Ints, dual: Floats, best: Ints, heights: Floats) -> None:
-    """The least column heights at which each row prefers its column in `best`, by Bellman-Ford."""
+def _level_to(
+    starts: Ints, heads: Ints, best: Ints, top: float, dual: Floats, heights: Floats
+) -> None:
+    """Raise columns, by Bellman-Ford, just until each row prefers its column in `best`.
+
+    That matching's edges then stand at `top`. Their `dual` becomes infinite, which the projection
+    reads as `top` whatever rounding does to large heights.
+    """
+    own, matched = np.empty(len(best), dtype=np.int64), np.zeros(len(heights))
+    for row in range(len(best)):
+        own[row], matched[best[row]] = -1, 1.0
+        for e in range(starts[row], starts[row + 1]):
+            if heads[e] == best[row] and (own[row] < 0 or dual[e] > dual[own[row]]):
+                own[row] = e
     for _ in range(len(starts)):
         changed = False
         for row in range(len(best)):
-            own = -np.inf
             for e in range(starts[row], starts[row + 1]):
-                if heads[e] == best[row]:
-                    own = max(own, dual[e])
-            for e in range(starts[row], starts[row + 1]):
-                needed = heights[best[row]] + (dual[e] - own)
-                if needed > heights[heads[e]]:
+                needed = heights[best[row]] + (dual[e] - dual[own[row]])
+                if matched[heads[e]] and needed > heights[heads[e]]:
                     heights[heads[e]], changed = needed, True
         if not changed:
             break
+    for row in range(len(best)):
+        heights[row] = top - (dual[own[row]] - heights[best[row]])
+        dual[own[row]] = np.inf
 
 
 @kernel
@@ -177,9 +188,10 @@ class MatchingHull(NetworkHull):
         if cold:
             for dual, height in zip(duals, heights, strict=True):
                 best = rows + _best_columns(tails, heads - rows, self._shape, dual)
-                _raise_columns(self._starts, heads, dual, best, height)
+                _level_to(self._starts, heads, best, top, dual, height)
+            return
         level = top - np.maximum.reduceat(duals - heights[:, heads], self._starts[:-1], axis=1)
-        heights[:, :rows] = level if cold else np.minimum(level, heights[:, :rows])
+        heights[:, :rows] = np.minimum(level, heights[:, :rows])
 
     def draw(
         self, points: Floats, uniforms: Floats, warm: Floats | None = None

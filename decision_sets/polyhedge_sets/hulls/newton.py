@@ -100,7 +100,7 @@ def _balance(
     links, held = np.empty(len(later)), np.empty(nodes)
     top, ceiling = to_dual(form, 1.0), to_dual(form, 2.0)
     for e in range(arcs):
-        dual[e] = min(dual[e] + heights[tails[e]] - heights[heads[e]], top)
+        dual[e] = min(dual[e] - heights[heads[e]] + heights[tails[e]], top)
         flow[e], slope[e] = to_primal(form, dual[e])
     for _ in range(iterations):
         for v in range(nodes):
@@ -118,6 +118,9 @@ def _balance(
         if worst < TOLERANCE:
             return True
         ground[:] = max(1e-3 * to_primal(form, to_dual(form, min(worst, 1.0)))[1], 1e-20)
+        if first_capped < nodes:  # where a cap and a free node would do equally, move the latter
+            for v in range(first_capped):
+                ground[v] *= 1e-6
         links[:] = 0.0
         for e in range(arcs):
             if held[heads[e]]:
