@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import attrs
 import numpy as np
@@ -26,6 +26,9 @@ from polyhedge_sets.diagram import Diagram, DiagramSet
 from polyhedge_sets.diagram.travel import arcs_of, travel_order
 from polyhedge_sets.graphs import EdgeSet, Graph
 from polyhedge_sets.solvers.cp_sat import CpSatOracle, new_solver, solve
+
+if TYPE_CHECKING:
+    from polyhedge.sets.exploration import Span
 
 MOST_NODES = 300
 MOST_LAW_NODES = 16
@@ -201,6 +204,20 @@ class HamiltonianCycles(EdgeSet, DiagramSet):
         if not self._complete:
             return super().rank
         return max(1, math.comb(self._size - 1, 2) * (1 + self.network.directed))
+
+    @cached_property
+    def span(self) -> "Span":
+        """On a complete graph, the only linear relations are that all degrees are equal."""
+        if not self._complete:
+            return super().span
+        from polyhedge.sets.exploration import span_obeying
+
+        self.require(Capability.EXPLORATION)
+        graph, nodes = self.network, np.arange(self._size)[:, None]
+        loops = graph.tails == graph.heads
+        out, into = (1.0 * (nodes == ends) for ends in (graph.tails, graph.heads))
+        degrees = np.vstack([out, into]) if graph.directed else out + into
+        return span_obeying(np.vstack([degrees[1:] - degrees[0], np.diag(1.0 * loops)[loops]]))
 
     @property
     def approximations(self) -> tuple[str, ...]:

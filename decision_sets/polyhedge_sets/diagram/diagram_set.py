@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from polyhedge import Capability, DecisionSet, Floats, GibbsLaw
 from polyhedge_sets.diagram.diagram import Diagram
 from polyhedge_sets.diagram.law import DiagramLaw, why_no_second_moments
-
-_LAW = (Capability.GIBBS_DRAWS, Capability.GIBBS_MARGINALS, Capability.SECOND_MOMENTS)
+from polyhedge_sets.sampling.laws import LAW, within_memory
 
 
 class DiagramSet(DecisionSet):
@@ -23,7 +23,7 @@ class DiagramSet(DecisionSet):
         return None
 
     def lacks(self, capability: Capability) -> str | None:
-        if capability not in _LAW:
+        if capability not in LAW:
             return super().lacks(capability)
         reason = super().lacks(capability) or self.why_no_law()
         if reason is None and capability is Capability.SECOND_MOMENTS:
@@ -33,7 +33,8 @@ class DiagramSet(DecisionSet):
     def law(self, log_weights: Floats) -> GibbsLaw:
         if self.why_no_law():
             self.require(Capability.GIBBS_DRAWS)
-        return DiagramLaw(self.diagram, log_weights)
+        diagram = self.diagram
+        return within_memory(partial(DiagramLaw, diagram), diagram.arcs, log_weights)
 
     def list_members(self) -> Iterable[Sequence[int]]:
         if self.why_no_law():

@@ -187,6 +187,11 @@ class Paths(EdgeSet, DiagramSet):
             return NetworkxRoutes(self._roads)
         return Dijkstra(self._roads) if self._roads.order is None else None
 
+    @property
+    def signed_costs(self) -> bool:  # type: ignore[override]
+        """With cycles the ordinary oracle is Dijkstra's, and negative costs take the slow way."""
+        return self._roads.order is not None
+
     def argmin(self, costs: Floats) -> Floats:
         if self._search is None:
             return self.diagram.argmin(costs)
