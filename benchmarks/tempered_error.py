@@ -1,7 +1,8 @@
 """How far the tempered sampler is from the exact law: `python -m benchmarks.tempered_error`.
 
-Each cell is the worst error of any marginal, over a few instances, of the tempered draws and then,
-in brackets, of as many exact draws. The second figure is the noise of the measurement.
+Each cell is one instance: the worst error of any marginal in the tempered draws and, in brackets,
+in as many exact draws, which is the noise of the measurement. Matchings too large for exact
+marginals are compared with further exact draws.
 """
 
 import argparse
@@ -10,7 +11,6 @@ import numpy as np
 
 import polyhedge
 
-SPREADS = (3, 10, 30, 1e3, 1e5)
 FAMILIES = {
     "matchings": ("levels", "clusters", "triangular", "hall", "long cycle"),
     "balanced_cuts": ("levels", "clusters"),
@@ -31,35 +31,38 @@ def hard_weights(family, graph, spread, rng):
     return noise - spread * lowered
 
 
-def worst_errors(exact, tempered, family, spread, options):
-    rng, errors = np.random.default_rng(0), []
-    for _ in range(options.instances):
-        log_weights = hard_weights(family, exact.network, spread, rng)
-        due, many = exact.gibbs(log_weights).marginals(), np.tile(log_weights, (options.draws, 1))
-        seen = (each.gibbs(many).sample(rng).mean(axis=0) for each in (tempered, exact))
-        errors.append([np.abs(frequencies - due).max() for frequencies in seen])
-    return np.max(errors, axis=0)
+def worst_errors(exact, tempered, log_weights, draws, rng):
+    def frequencies(decision_set):
+        return decision_set.gibbs(np.tile(log_weights, (draws, 1))).sample(rng).mean(axis=0)
+
+    if exact.has(polyhedge.Capability.GIBBS_MARGINALS):
+        due = exact.gibbs(log_weights).marginals()
+    else:
+        due = frequencies(exact)
+    return [np.abs(frequencies(each) - due).max() for each in (tempered, exact)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    defaults = {"size": 12, "nodes": 16, "population": 128, "draws": 500, "instances": 2}
-    for name, default in defaults.items():
+    parser.add_argument("--sets", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--spreads", nargs="+", type=float, default=[3, 10, 30, 1e3, 1e5])
+    for name, default in {"size": 12, "nodes": 16, "population": 128, "draws": 500}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    print("| Set | Weights |", " | ".join(f"Spread {spread:g}" for spread in SPREADS), "|")
-    for kind, size in (
-        ("matchings", {"size": options.size}),
-        ("balanced_cuts", {"nodes": options.nodes}),
-    ):
+    print("| Set | Weights |", " | ".join(f"Spread {spread:g}" for spread in options.spreads), "|")
+    for kind in options.sets:
+        size = {"size": options.size} if kind == "matchings" else {"nodes": options.nodes}
         exact = polyhedge.decision_set(kind, **size)
         tempered = polyhedge.decision_set(
             kind, sampler="tempered", population=options.population, **size
         )
         for family in FAMILIES[kind]:
-            errors = (worst_errors(exact, tempered, family, s, options) for s in SPREADS)
-            cells = " | ".join(f"{ours:.2f} ({noise:.2f})" for ours, noise in errors)
-            print(f"| {kind} | {family} | {cells} |", flush=True)
+            rng, cells = np.random.default_rng(0), []
+            for spread in options.spreads:
+                log_weights = hard_weights(family, exact.network, spread, rng)
+                error, noise = worst_errors(exact, tempered, log_weights, options.draws, rng)
+                cells.append(f"{error:.2f} ({noise:.2f})")
+            print(f"| {kind} | {family} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -43,8 +43,8 @@ class _StarLaw(GibbsLaw):
         return _members(self._owners, draw_indices(self._chances, uniforms))
 
     def marginals(self) -> Floats:
-        first, second = (self._chances.take(end, axis=1) for end in self._owners)
-        return first + second
+        marginals: Floats = self._chances.take(self._owners, axis=1).sum(axis=1)
+        return marginals
 
     def second_moment(self) -> Floats:
         first, second = (_members(self._owners, end) for end in self._owners)

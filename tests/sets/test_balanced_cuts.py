@@ -54,12 +54,16 @@ def test_any_multigraph(graph):
 
 
 @pytest.mark.parametrize("nodes", range(2, 8))
-def test_rank_of_dense_graphs(nodes):
+def test_rank_and_span_of_dense_graphs(nodes):
     rng = np.random.default_rng(nodes)
     for share in (1, *rng.uniform(0.4, 1, 15)):
         edges = [edge for edge in complete_edges(nodes) if rng.random() < share] or [(0, 1)]
-        expected = np.linalg.matrix_rank(all_cuts(nodes, edges))
-        assert cuts(graph=graph_of(nodes, edges)).rank == expected
+        edges += [edges[0][::-1], (1, 1)]
+        members, found = all_cuts(nodes, edges), cuts(graph=graph_of(nodes, edges))
+        assert found.rank == found.span.rank == np.linalg.matrix_rank(members)
+        np.testing.assert_allclose(
+            members @ found.span.basis @ found.span.basis.T, members, atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("nodes", [15, 16])

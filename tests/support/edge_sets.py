@@ -89,6 +89,10 @@ def assert_is_the_set(decision_set, members, log_weights):
     assert decision_set.count == len(members)
     assert decision_set.log_count == pytest.approx(np.log(len(members)), abs=1e-12)
     assert decision_set.rank == (np.linalg.matrix_rank(members) if members.size else 0)
+    if members.any():
+        basis = decision_set.span.basis
+        assert basis.shape[1] == decision_set.rank
+        np.testing.assert_allclose(members @ basis @ basis.T, members, atol=1e-9)
     sizes = members.sum(axis=1)
     assert (decision_set.min_size, decision_set.max_size) == (sizes.min(), sizes.max())
     assert_law_matches(decision_set, members, log_weights, draws=500)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from polyhedge import (
     UnsupportedError,
     component,
 )
+from polyhedge_sets.cuts.equations import edge_equations, node_equations
 from polyhedge_sets.cuts.model import bisection_oracle
 from polyhedge_sets.cuts.table import (
     Splits,
@@ -37,6 +38,9 @@ from polyhedge_sets.sampling.tempering import (
 )
 from polyhedge_sets.solvers.cp_sat import CpSatOracle
 from polyhedge_sets.undirected import UndirectedSet, two_colourings
+
+if TYPE_CHECKING:
+    from polyhedge.sets.exploration import Span
 
 MOST_LAW_NODES = 24
 MOST_TABLE_NODES = 32
@@ -222,17 +226,11 @@ class BalancedCuts(UndirectedSet):
 
     @cached_property
     def rank(self) -> int:
-        """The joined pairs, less the equations that every balanced cut obeys.
+        return len(self.joined_pairs) - len(node_equations(self.order, self.joined_pairs))
 
-        There are none for odd n. For even n every node has n/2 others across the cut, which gives
-        the equations Σ (a_u + a_v) x_uv = 0 with Σ a = 0. One counts if it weighs no missing pair,
-        that is, if a alternates in sign across the bipartite components of the complement.
-        """
-        pairs = len(self.joined_pairs)
-        if self.order % 2 or self.order == 2:
-            return pairs
-        missing = np.triu(np.ones((self.order, self.order), dtype=np.bool_), 1)
-        missing[tuple(self.joined_pairs.T)] = False
-        tails, heads = missing.nonzero()
-        sizes = two_colourings(self.order, tails, heads)[1]
-        return pairs - len(sizes) + bool((sizes[:, 0] != sizes[:, 1]).any())
+    @cached_property
+    def span(self) -> "Span":
+        from polyhedge.sets.exploration import span_obeying
+
+        self.require(Capability.EXPLORATION)
+        return span_obeying(edge_equations(self.network, self.joined_pairs))

@@ -62,7 +62,7 @@ class SpanningTrees(UndirectedSet):
                 f"{self.dimension:,}"
             )
         if capability is Capability.ENUMERATION:
-            if reason := self.lacks(Capability.GIBBS_MARGINALS):
+            if not self.complete and (reason := self.lacks(Capability.GIBBS_MARGINALS)):
                 return f"its members cannot be counted: {reason}"
             if self.log_count > math.log(MOST_MEMBERS + 1):
                 return f"it has more than the {MOST_MEMBERS:,} members that can be listed"
