@@ -34,6 +34,7 @@ def new_solver(effort: float | None = None) -> Any:
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1
     solver.parameters.absolute_gap_limit = 0.0
+    solver.parameters.linearization_level = 2  # without cuts, a tour of 50 cities takes minutes
     solver.parameters.catch_sigint_signal = False  # else Ctrl-C passes for a finished search
     if effort is not None:
         solver.parameters.max_deterministic_time = effort
