@@ -163,7 +163,7 @@ def test_a_detour_limit_leaves_all_paths_over_the_edges_it_keeps(graph, detour, 
     rng, target = np.random.default_rng(seed), len(graph.nodes) // 2
     nominal = rng.integers(1, 9, len(graph.tails)) / 10
     found = routes(graph, 0, target, nominal=nominal, max_detour=detour)
-    removed = [found.index[label] for label in found.describe()["removed"]]
+    removed = [found.index[label] for label in found.removed]
     whole = simple_paths(graph, 0, target)
     lost = whole[:, removed].any(axis=1)
     assert (whole[lost] @ nominal > detour * (whole @ nominal).min()).all()
@@ -177,7 +177,7 @@ def test_a_detour_limit_reports_what_it_removed():
     graph = multigraph([(0, 1), (0, 2), (2, 1), (0, 3), (3, 1)], False)
     facts = routes(graph, 0, 1, nominal=[10, 7, 8, 8, 8], max_detour=1.5).describe()
     assert (facts["least_nominal_cost"], facts["edges_kept"], facts["edges_removed"]) == (10, 3, 2)
-    assert facts["removed"] == ["(0, 3)", "(3, 1)"]
+    assert facts["removed"] == "(0, 3), (3, 1)"
 
 
 def test_the_prior():

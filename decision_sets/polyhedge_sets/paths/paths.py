@@ -19,6 +19,7 @@ from polyhedge import (
     component,
 )
 from polyhedge.config.build import gather
+from polyhedge.errors import listing
 from polyhedge.labels import label_text
 from polyhedge.sets.base import PerCoordinate
 from polyhedge.sets.drawing import Drawing
@@ -286,17 +287,21 @@ class Paths(EdgeSet, DiagramSet):
     def drawing(self) -> Drawing:
         return attrs.evolve(super().drawing(), marked=(self._roads.source, self._roads.target))
 
+    @property
+    def removed(self) -> tuple[Label, ...]:
+        """The edges that `max_detour` took away."""
+        lost = self._unrestricted[0].used & ~self._roads.used
+        return tuple(self.labels[edge] for edge in np.flatnonzero(lost))
+
     def describe(self) -> dict[str, Any]:
-        whole, through = self._unrestricted
         facts: dict[str, Any] = {"prior": self._prior_strength}
         if self.nominal is not None:
-            facts["least_nominal_cost"] = float(through.min())
+            facts["least_nominal_cost"] = float(self._unrestricted[1].min())
         if self.max_detour is not None:
-            removed = np.flatnonzero(whole.used & ~self._roads.used)
             facts["max_detour"] = self.max_detour
             facts["edges_kept"] = int(self._roads.used.sum())
-            facts["edges_removed"] = len(removed)
-            facts["removed"] = [label_text(self.labels[edge]) for edge in removed]
+            facts["edges_removed"] = len(self.removed)
+            facts["removed"] = listing(map(label_text, self.removed)) or "none"
         if not self.why_no_law():
             facts |= {"diagram_nodes": self.diagram.nodes, "diagram_arcs": self.diagram.arcs}
         return facts
