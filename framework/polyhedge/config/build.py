@@ -7,7 +7,7 @@ class (given by `kind`), `Any`, or a class with `from_config(value, context)` an
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import partial
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -92,7 +92,7 @@ def _fits(annotation: Any, value: object) -> bool:
         flag = isinstance(value, bool | np.bool_)
         return isinstance(value, _SCALARS[origin][0]) and flag == (origin is bool)
     if origin in (tuple, list, Sequence):
-        return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
+        return isinstance(value, tuple | list | range | Set) or getattr(value, "ndim", 0) > 0
     if origin in (dict, Mapping):
         return isinstance(value, Mapping)
     if origin is Any or isinstance(value, origin):
@@ -129,6 +129,8 @@ def _mismatch(annotation: Any, value: object) -> InputError:
 
 def _sequence(origin: Any, arguments: tuple[Any, ...], value: Any, context: Context) -> Any:
     items = np.asarray(value).tolist() if hasattr(value, "ndim") else list(value)
+    if isinstance(value, set | frozenset):  # their order changes from one process to the next
+        items.sort(key=str)
     if origin is tuple and arguments and arguments[-1] is not Ellipsis:
         if len(items) != len(arguments):
             raise InputError(f"must have {len(arguments)} items, not {len(items)}")

@@ -37,10 +37,16 @@ def raw_setting(
     horizon: int | None = None,
     loss_range: tuple[float, float] | None = None,
     signed: bool = False,
+    rewards: bool = False,
 ) -> Setting:
-    """A problem as it stands before any strategy's needs: the user's units and feedback."""
-    signed = signed if loss_range is None else loss_range[0] < 0
-    return Setting(decision_set, feedback.reveals, feedback, horizon, loss_range, signed)
+    """A problem as it stands before any strategy's needs: the user's units and feedback.
+
+    `loss_range` is of the user's values, and `signed` says that unbounded ones may be negative.
+    """
+    if loss_range is not None and rewards:
+        loss_range = (0.0 - loss_range[1], 0.0 - loss_range[0])
+    signed = (signed or rewards) if loss_range is None else loss_range[0] < 0
+    return Setting(decision_set, feedback.reveals, feedback, horizon, loss_range, signed, rewards)
 
 
 def _reaches(raw: Setting, wanted: Reveals) -> bool:

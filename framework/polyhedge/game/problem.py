@@ -100,10 +100,9 @@ class Problem(Component):
     def setting(self) -> Setting:
         """The problem as strategies are checked against it, rewards turned into losses."""
         limits = self.loss_range or self.bound_losses.loss_range
-        if limits is not None and self.rewards:
-            limits = (0.0 - limits[1], 0.0 - limits[0])
-        signed = self.rewards or not self.bound_losses.nonnegative
-        return raw_setting(self.decision_set, self.feedback, self.rounds, limits, signed)
+        signed = not self.bound_losses.nonnegative
+        members = self.decision_set
+        return raw_setting(members, self.feedback, self.rounds, limits, signed, self.rewards)
 
     @cached_property
     def active_measures(self) -> tuple[Measure, ...]:

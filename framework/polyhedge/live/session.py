@@ -82,10 +82,9 @@ class Session:
             raise InputError("holds no readings")
         for flat in (np.nanargmin(values), np.nanargmax(values)):
             self.answers.number(float(values.flat[flat]), labels[flat % len(labels)])
-        losses = -values if self.setup.rewards else values
         if self.setup.limits is None:
-            self._allow(np.nan_to_num(losses))
-        feed(self._player, losses)
+            self._allow(np.nan_to_num(values))
+        feed(self._player, values)
         if nominal:
             self.past.nominal = values[0]
         else:

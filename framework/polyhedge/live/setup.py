@@ -61,10 +61,8 @@ class Setup(Component):
 
     @cached_property
     def setting(self) -> Setting:
-        limits = self.limits
-        if limits is not None and self.rewards:
-            limits = (0.0 - limits[1], 0.0 - limits[0])
-        return raw_setting(self.decision_set, self.feedback, self.horizon, limits, self.rewards)
+        members = self.decision_set
+        return raw_setting(members, self.feedback, self.horizon, self.limits, rewards=self.rewards)
 
     @cached_property
     def plan(self) -> Plan:

@@ -51,13 +51,13 @@ def past_readings(decision_set: DecisionSet, history: Any, context: Context) -> 
     return rows
 
 
-def feed(player: Player, losses: Floats) -> None:
-    """Give the strategy rows of per-coordinate losses in the user's units, NaN where missing."""
+def feed(player: Player, given: Floats) -> None:
+    """Give the strategy rows of per-coordinate values in the user's units, NaN where missing."""
     plan = player.plan
     if plan.setting.feedback is Reveals.NOTHING:
         return
-    seen = np.isfinite(losses).astype(np.float64)
-    values = np.nan_to_num(plan.setting.scaled(losses))
+    seen = np.isfinite(given).astype(np.float64)
+    values = np.nan_to_num(plan.setting.scaled(given))
     means = Baseline(values.sum(axis=0)[None], seen.sum(axis=0)[None])
     for index in np.flatnonzero(seen.any(axis=1)):
         readings = Observation(values[index : index + 1], seen[index : index + 1])

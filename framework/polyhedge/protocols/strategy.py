@@ -62,13 +62,15 @@ class Setting:
     """Per coordinate, on the strategy's scale. On the RAW scale it is for `bound` alone."""
     signed: bool = False
     """True if losses on the strategy's scale may be negative."""
+    rewards: bool = False
+    """True if the user gives rewards. Observations are losses all the same: their negatives."""
     divisor: float = 1.0
     shift: float = 0.0
     """The strategy sees (loss - shift) / divisor; see `scaled`."""
 
-    def scaled(self, costs: Floats) -> Floats:
-        """Per-coordinate costs in the user's units, such as nominal ones, on this scale."""
-        return (costs - self.shift) / self.divisor
+    def scaled(self, values: Floats) -> Floats:
+        """The user's per-coordinate values, such as nominal ones, as losses on this scale."""
+        return ((-values if self.rewards else values) - self.shift) / self.divisor
 
 
 @attrs.define(eq=False)

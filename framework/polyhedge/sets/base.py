@@ -14,7 +14,7 @@ from polyhedge.arrays import Floats
 from polyhedge.errors import InputError, UnsupportedError, listing
 from polyhedge.labels import Label, LabelIndex, label_text
 from polyhedge.parameters import Component
-from polyhedge.sets.capability import Capability
+from polyhedge.sets.capability import GIBBS, Capability
 from polyhedge.sets.drawing import Drawing
 from polyhedge.sets.enumerated import EnumeratedLaw, cheapest
 from polyhedge.sets.gibbs import Gibbs, GibbsLaw
@@ -32,8 +32,6 @@ MOST_MATRIX_SIDE = 3_000
 PerCoordinate: TypeAlias = str | tuple[float, ...] | Mapping[str, float]
 """A parameter with a number per coordinate: an attribute's name, a list, or a table by label."""
 
-_GIBBS = (Capability.GIBBS_DRAWS, Capability.GIBBS_MARGINALS, Capability.SECOND_MOMENTS)
-
 
 class DecisionSet(Component, ABC):
     """An immutable set S ⊂ {0,1}^d that knows nothing of losses.
@@ -44,9 +42,6 @@ class DecisionSet(Component, ABC):
     (runs, d), which they must not change; `minimize` and `gibbs` are the checked doors to them.
     """
 
-    signed_costs: ClassVar[bool] = True
-    """Set to False if `argmin` is right on non-negative costs only."""
-
     default_exploration: ClassVar[str | None] = None
     """The μ to use when a strategy names none; None picks uniform if it can, else a spanner."""
 
@@ -56,6 +51,15 @@ class DecisionSet(Component, ABC):
     @abstractmethod
     def labels(self) -> tuple[Label, ...]:
         """The coordinates' names, in their fixed order. Make it a `cached_property`."""
+
+    @property
+    def signed_costs(self) -> bool:
+        """Write `signed_costs = False` if `argmin` is right on non-negative costs only.
+
+        A set that takes negative costs by some much slower method says False here, and claims
+        `SIGNED_COSTS` in `lacks`; strategies that have the choice then keep costs non-negative.
+        """
+        return True
 
     def list_members(self) -> Iterable[Sequence[int]]:
         """Yield each member once, lazily, as the indices of its coordinates."""
@@ -98,7 +102,7 @@ class DecisionSet(Component, ABC):
             return None if self.signed_costs else "its oracle takes non-negative costs only"
         if capability is Capability.ENUMERATION:
             return self._enumeration if isinstance(self._enumeration, str) else None
-        if capability in _GIBBS:
+        if capability in GIBBS:
             return None if self._overrides("law") else self.lacks(Capability.ENUMERATION)
         if capability is Capability.EXPLORATION:
             if self.has(Capability.SECOND_MOMENTS):
@@ -260,7 +264,8 @@ class DecisionSet(Component, ABC):
         """The law q(v) ∝ exp(log_weights·v), for (d,) or (runs, d) log weights."""
         batch = self._batch(log_weights, "log_weights")
         self.require(Capability.GIBBS_DRAWS)
-        return Gibbs(self.law(batch), len(batch) if np.ndim(log_weights) == 2 else None)
+        runs = len(batch) if np.ndim(log_weights) == 2 else None
+        return Gibbs(self.law(batch), runs, self.require)
 
     def vector(self, values: PerCoordinate | Mapping[Any, float] | ArrayLike) -> Floats:
         """A number per coordinate, from an attribute's name, a list, or a mapping by label."""

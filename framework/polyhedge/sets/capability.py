@@ -31,6 +31,9 @@ class Capability(StrEnum):
         return _PHRASES[self]
 
 
+GIBBS = (Capability.GIBBS_DRAWS, Capability.GIBBS_MARGINALS, Capability.SECOND_MOMENTS)
+"""The capabilities that `DecisionSet.law` provides."""
+
 _PHRASES = {
     Capability.SIGNED_COSTS: "an oracle for negative costs",
     Capability.ENUMERATION: "a list of all members",

@@ -1,6 +1,7 @@
 """The Gibbs law q(v) ∝ exp(θ·v) over a set's members."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -8,6 +9,7 @@ import numpy as np
 
 from polyhedge.arrays import Floats
 from polyhedge.errors import UnsupportedError
+from polyhedge.sets.capability import Capability
 
 
 class GibbsLaw(ABC):
@@ -45,6 +47,7 @@ class Gibbs:
 
     law: GibbsLaw
     runs: int | None
+    _require: Callable[[Capability], None]
 
     def _shaped(self, batch: Floats) -> Any:
         return batch[0] if self.runs is None else batch
@@ -56,13 +59,16 @@ class Gibbs:
 
     def marginals(self) -> Any:
         """Each coordinate's probability, shaped like θ."""
+        self._require(Capability.GIBBS_MARGINALS)
         return self._shaped(self.law.marginals())
 
     def second_moment(self) -> Any:
         """Each pair's probability: (d, d) or (runs, d, d)."""
+        self._require(Capability.SECOND_MOMENTS)
         return self._shaped(self.law.second_moment())
 
     @property
     def log_partition(self) -> Any:
         """ln Σ_v exp(θ·v): a number, or one per run."""
+        self._require(Capability.GIBBS_MARGINALS)
         return self._shaped(self.law.log_partition)

@@ -9,18 +9,11 @@ from polyhedge.arrays import Bools, Floats
 from polyhedge.errors import InputError, listing
 from polyhedge.labels import Label, label_text
 from polyhedge.sets.base import DecisionSet
-from polyhedge.sets.capability import Capability
+from polyhedge.sets.capability import GIBBS, Capability
 from polyhedge.sets.gibbs import GibbsLaw
 
 _UNDERFLOW = 800.0
 """exp(-800) is exactly 0 in double precision."""
-
-_INHERITED = (
-    Capability.SIGNED_COSTS,
-    Capability.GIBBS_DRAWS,
-    Capability.GIBBS_MARGINALS,
-    Capability.SECOND_MOMENTS,
-)
 
 
 class Restricted(DecisionSet):
@@ -40,8 +33,12 @@ class Restricted(DecisionSet):
     def labels(self) -> tuple[Label, ...]:
         return self.whole.labels
 
+    @property
+    def signed_costs(self) -> bool:
+        return self.whole.signed_costs
+
     def lacks(self, capability: Capability) -> str | None:
-        if capability in _INHERITED:
+        if capability in (Capability.SIGNED_COSTS, *GIBBS):
             return self.whole.lacks(capability)
         return "it is lost when coordinates are unavailable"
 
