@@ -22,6 +22,7 @@ from polyhedge.sets.exploration.design import (
 from polyhedge.sets.exploration.distribution import Exploration
 from polyhedge.sets.exploration.quadratic import bracket
 from polyhedge.sets.exploration.spanner import barycentric_spanner
+from polyhedge.sets.exploration.threads import one_thread
 from polyhedge.sets.exploration.tilted import tilted_design
 
 EXPLORATIONS = ("uniform", "spanner", "e_optimal", "g_optimal")
@@ -33,6 +34,7 @@ _MOST_COLUMN_RANK = 600
 """Past this rank, column generation's budget buys too few steps to be of use."""
 
 
+@one_thread()
 def build_exploration(decision_set: DecisionSet, name: str | None) -> Exploration:
     """The distribution of that name; None gives the set's default."""
     if name is not None and name not in EXPLORATIONS:

@@ -8,6 +8,7 @@ from polyhedge.errors import UnsupportedError
 from polyhedge.sets.base import DecisionSet
 from polyhedge.sets.capability import Capability
 from polyhedge.sets.exploration.oracle import BATCH, maxima
+from polyhedge.sets.exploration.threads import one_thread
 
 _BROKEN = 1e-6
 """A member breaks a relation, whose coefficients are near 1, if it misses it by this much."""
@@ -30,6 +31,7 @@ class Span:
         return len(self.coordinates)
 
 
+@one_thread()
 def span_of(decision_set: DecisionSet) -> Span:
     """Keep the linear relations that every member seen so far obeys, and try to break them.
 
@@ -43,6 +45,7 @@ def span_of(decision_set: DecisionSet) -> Span:
     return attrs.evolve(span_obeying(relations.T), members=members if guess is None else None)
 
 
+@one_thread()
 def span_obeying(relations: Floats) -> Span:
     """The vectors orthogonal to the rows of `relations`, (k, d), which may be redundant.
 
