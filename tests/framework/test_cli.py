@@ -13,8 +13,10 @@ from polyhedge import hookimpl
 from polyhedge.catalogue import Catalogue
 from polyhedge.cli import main
 from polyhedge.cli.catalogue import inventory
+from polyhedge.harness import description
 from polyhedge.harness import run as harness
 from polyhedge.report import folder as outputs
+from polyhedge.sets import exploration
 from polyhedge_plugins.strategies.follow_the_leader import FollowTheLeader
 from tests.support.studies import Jitter
 
@@ -134,6 +136,20 @@ def test_describe_says_that_the_stars_of_a_sparse_graph_differ_in_size(tmp_path)
         'losses = "coin_flips"\nset = {kind = "stars", graph = {edges = [[0, 1], [0, 2], [0, 3]]}}'
     )
     assert "1 to 3: sizes differ" in polyhedge("describe", tmp_path / "study.toml").stdout
+
+
+def test_describe_leaves_out_what_would_take_long_on_a_large_set(tmp_path, monkeypatch):
+    monkeypatch.setattr(description, "_MOST_EXPLORED", 3)
+    monkeypatch.setattr(description, "_MOST_DESIGNED", 3)
+    monkeypatch.setattr(exploration, "build_exploration", None)
+    (tmp_path / "study.toml").write_text(
+        'horizon = 10\nstrategy = ["comband", "exp3"]\n[[problem]]\nfeedback = "bandit"\n'
+        'losses = "coin_flips"\nset = {kind = "m_sets", items = 5, choose = 2}'
+    )
+    printed = polyhedge("describe", tmp_path / "study.toml", "--json").stdout
+    (problem,) = json.loads(printed)["problems"]
+    assert all("--all" in each["reason"] for each in problem["explorations"])
+    assert [each["fits"] for each in problem["strategies"]] == [True, False]
 
 
 def test_list_shows_packages_clashes_and_entries_that_fail_only_when_loaded():

@@ -104,6 +104,13 @@ def test_pairing_finds_a_small_difference_under_large_shared_noise():
     assert (second["versus_best"]["low"], second["versus_best"]["high"]) == pytest.approx(interval)
 
 
+def test_a_strategy_too_erratic_to_judge_is_not_ranked_below_those_it_ties_with():
+    steady, erratic = np.arange(8.0), np.tile([-500.0, 540.0], 4)
+    places = rank([steady, steady + 10, erratic])
+    assert [place["rank"] for place in places] == [1, 2, 1]
+    assert [place["versus_best"]["tie"] for place in places[1:]] == [False, True]
+
+
 def test_equal_strategies_are_seldom_told_apart_however_many_there_are():
     rng = np.random.default_rng(1)
     ties = [{p["rank"] for p in rank(list(rng.normal(size=(12, 16))))} == {1} for _ in range(200)]

@@ -15,7 +15,7 @@ from polyhedge.report.text import columns, facts, number
 @click.command("describe")
 @click.argument("config", type=click.Path(path_type=Path))
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-@click.option("--all", "thorough", is_flag=True, help="Build every exploration, however slow.")
+@click.option("--all", "thorough", is_flag=True, help="Work out every figure, however slow.")
 def describe_command(config: Path, as_json: bool, thorough: bool) -> None:
     """Show each problem of CONFIG: its set, and which strategies fit and why others do not."""
     with compilation_notice():
@@ -55,9 +55,10 @@ def _lines(problem: Mapping[str, Any]) -> Iterator[str]:
     if problem["explorations"]:
         table = [("exploration", "λ_min", "G", "regret bound", "")]
         for each in problem["explorations"]:
-            name = each["name"] + " (default)" * each["default"]
+            name = each["name"] + " (default)" * (each["default"] and each["reason"] is None)
             figures = [number(each[key]) for key in ("lambda_min", "max_leverage", "bound")]
-            remark = each["reason"] or (f"with {each['bound_by']}" if each["bound_by"] else "")
+            remark = each["reason"] or (f"with {each['bound_by']}." if each["bound_by"] else "")
+            remark = " ".join([remark, (each["report"] or {}).get("note", "")]).strip()
             table.append((name, figures[0], figures[1], figures[2], remark))
         yield "\n" + columns(table, indent=2, right=(1, 2, 3))
     for title, key in (("strategies in the config", "strategies"), ("every kind", "kinds")):

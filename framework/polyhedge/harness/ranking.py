@@ -22,33 +22,28 @@ def rank(regrets: Sequence[Floats], rounding: float = 0.0) -> list[dict[str, Any
 
     Run i gives every strategy the same luck, so differences are taken run by run. The best is
     picked after seeing the data, so the intervals are widened to hold for all pairs at once
-    (Bonferroni). Going down by mean, a strategy shares the rank of the first of its group unless
-    their interval lies wholly above `rounding`. One run has no intervals, and so no ranks.
+    (Bonferroni). A rank is one more than the number of strategies that are better beyond doubt,
+    their interval lying wholly above `rounding`; so two of equal rank are always a tie. One run
+    has no intervals, and so no ranks.
     """
-    runs, count = len(regrets[0]), len(regrets)
-    reach = critical_value(runs, max(1, count * (count - 1) // 2))
-
-    def interval(index: int, other: int) -> dict[str, Any]:
-        differences = regrets[index] - regrets[other]
-        mean = float(differences.mean())
-        if runs == 1:
-            return {"mean": mean, "low": None, "high": None, "tie": None}
-        half = reach * float(differences.std(ddof=1)) / runs**0.5
-        return {
-            "mean": mean,
-            "low": mean - half,
-            "high": mean + half,
-            "tie": mean - half <= rounding,
-        }
-
-    order = np.argsort([regret.mean() for regret in regrets], kind="stable").tolist()
-    found: list[dict[str, Any]] = [{} for _ in order]
-    head = 0
-    for place, index in enumerate(order):
-        if not interval(index, order[head])["tie"]:
-            head = place
-        found[index] = {
-            "rank": head + 1 if runs > 1 else None,
-            "versus_best": interval(index, order[0]) if place else None,
-        }
+    table = np.array(regrets)
+    count, runs = table.shape
+    best = int(table.mean(axis=1).argmin())
+    behind = table - table[best]
+    means = behind.mean(axis=1)
+    centred = behind - means[:, None]
+    squares = np.vecdot(centred, centred)
+    reach = (
+        critical_value(runs, max(1, count * (count - 1) // 2)) / max(1, runs * (runs - 1)) ** 0.5
+    )
+    found = []
+    for index, mean in enumerate(means.tolist()):
+        spreads = np.maximum(squares + squares[index] - 2 * centred @ centred[index], 0)
+        halves = reach * np.sqrt(spreads)
+        beaten, half = mean - means - halves > rounding, float(halves[best])
+        versus: dict[str, Any] = {"mean": mean, "low": None, "high": None, "tie": None}
+        if runs > 1:
+            versus |= {"low": mean - half, "high": mean + half, "tie": not beaten[best]}
+        place = 1 + int(beaten.sum()) if runs > 1 else None
+        found.append({"rank": place, "versus_best": None if index == best else versus})
     return found

@@ -19,7 +19,6 @@ from polyhedge.harness.study import Case, Config, Study, read_study
 from polyhedge.harness.summary import Cell, played, unplayed
 from polyhedge.harness.tasks import Backend, Task, one_blas_thread
 from polyhedge.report.compiling import on_slow_compilation
-from polyhedge.report.tables import MOST_FIGURES
 
 MOST_WORKERS = 1024
 
@@ -61,8 +60,8 @@ def compare(
                         with shown.following(batches):
                             failures = execute(batches, backend, store, shown)
                 cells = [
-                    _cells(study, case, row, store, failures, index < MOST_FIGURES)
-                    for index, (case, row) in enumerate(zip(study.problems, tasks, strict=True))
+                    _cells(study, case, row, store, failures)
+                    for case, row in zip(study.problems, tasks, strict=True)
                 ]
                 results = _results(study, cells, prints, sum(len(task.runs) for task in needed))
                 if folder is not None:
@@ -147,12 +146,7 @@ def _is_tiny(tasks: list[Task]) -> bool:
 
 
 def _cells(
-    study: Study,
-    case: Case,
-    tasks: list[Task],
-    store: Store,
-    failures: Mapping[str, str],
-    drawn: bool,
+    study: Study, case: Case, tasks: list[Task], store: Store, failures: Mapping[str, str]
 ) -> list[Cell]:
     """One problem's cells, ranked."""
     cells = []
@@ -162,8 +156,7 @@ def _cells(
         elif (reason := store.why_skipped(task.cell)) is not None:
             cells.append(unplayed(case, entrant, study.runs, "skipped", reason))
         else:
-            cell = played(case, entrant, study.runs, store.batches(task.cell, study.runs))
-            cells.append(cell if drawn else attrs.evolve(cell, shares=None, best=None))
+            cells.append(played(case, entrant, study.runs, store, task.cell))
     if ranked := [cell for cell in cells if cell.runs]:
         rounding = 1e-12 * max(float(abs(cell.runs["loss"]).max()) for cell in ranked)
         places = rank([cell.runs["regret"] for cell in ranked], rounding)

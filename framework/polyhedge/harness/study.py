@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import attrs
 
@@ -227,7 +227,7 @@ class _Reader:
             return build(types[key], changes[key], self._context)
 
         values = dict(zip(changes, gather((k, partial(read, k)) for k in changes), strict=True))
-        return attrs.evolve(kind, **values) if values else kind
+        return attrs.evolve(cast(Any, kind), **values) if values else kind
 
 
 def _problem_table(inherited: Mapping[str, Any], item: object) -> Mapping[str, Any]:

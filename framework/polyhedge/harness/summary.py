@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from polyhedge.arrays import Floats
-from polyhedge.harness.batch import CURVES, MEASURE, Batch
+from polyhedge.arrays import Floats, Ints
+from polyhedge.harness.batch import CURVES, MEASURE
+from polyhedge.harness.store import Store
 from polyhedge.harness.study import Case, Entrant, kind_of
 from polyhedge.report.text import plain
 
@@ -48,10 +49,10 @@ class Cell:
     """Columns with a value for each point of the curves."""
     runs: Mapping[str, NDArray[Any]] = attrs.field(factory=dict)
     """Columns with a value for each run."""
-    shares: Floats | None = None
-    """For each coordinate, the share of rounds in which it was played."""
-    best: Floats | None = None
-    """The member that was best in the most runs."""
+    key: str = ""
+    """Under which its batches are stored."""
+    best: Ints = attrs.field(factory=lambda: np.empty(0, dtype=np.int64))
+    """The coordinates of the member that was best in the most runs."""
 
 
 def unplayed(case: Case, entrant: Entrant, runs: int, status: str, reason: str | None) -> Cell:
@@ -60,7 +61,7 @@ def unplayed(case: Case, entrant: Entrant, runs: int, status: str, reason: str |
     swept = {key if key == "horizon" else f"problem.{key}": v for key, v in case.swept.items()}
     swept |= {f"strategy.{key}": value for key, value in entrant.swept.items()}
     figures = "best_fixed_loss bound bound_statement best_fixed oracle_gap rank versus_best"
-    row = {
+    row: dict[str, Any] = {
         "problem": case.name,
         "strategy": entrant.name,
         "status": status,
@@ -80,22 +81,19 @@ def unplayed(case: Case, entrant: Entrant, runs: int, status: str, reason: str |
     return Cell(plain(row))
 
 
-def played(case: Case, entrant: Entrant, runs: int, batches: Iterable[Batch]) -> Cell:
-    """The cell that `batches`, in the order of their runs, add up to."""
+def played(case: Case, entrant: Entrant, runs: int, store: Store, key: str) -> Cell:
+    """The cell that the batches stored under `key` add up to."""
     members, horizon = case.problem.decision_set, case.problem.rounds
     moments: dict[str, Moments] = defaultdict(Moments)
     pieces: dict[str, list[Floats]] = defaultdict(list)
     winners: Counter[bytes] = Counter()
-    counts = np.zeros(members.dimension)
     facts: Mapping[str, Any] = {}
-    for batch in batches:
+    for batch in store.batches(key, runs):
         facts = batch.facts
         for name, values in batch.arrays.items():
-            if name == "play_counts":
-                counts += values.sum(axis=0)
-            elif name == "best_member":
+            if name == "best_member":
                 winners.update(map(bytes, np.packbits(values, axis=1)))
-            else:
+            elif name != "play_counts":
                 moments[name].add(values if values.ndim > 1 else values.tolist())
                 pieces[name].append(values[:, -1].copy() if values.ndim > 1 else values)
     finals = {name: np.concatenate(parts) for name, parts in pieces.items()}
@@ -111,7 +109,7 @@ def played(case: Case, entrant: Entrant, runs: int, batches: Iterable[Batch]) ->
         "oracle_gap": moments["oracle_gap"].mean,
         "seconds": finals["seconds"].sum(),
         "seconds_per_round": moments["seconds"].mean / max(1, horizon - 1),
-        "measures": {name: moments[key].final() for name, key in measures.items()},
+        "measures": {name: moments[stored].final() for name, stored in measures.items()},
         "notes": facts["notes"],
     }
     rounds = np.array(facts["rounds"])
@@ -123,6 +121,17 @@ def played(case: Case, entrant: Entrant, runs: int, batches: Iterable[Batch]) ->
     curves["bound"] = np.array(facts.get("bound", absent))
     by_run = {"run": np.arange(runs), "best_fixed_loss": finals["best_loss"]}
     by_run |= {name: finals.get(name, np.full(runs, np.nan)) for name in CURVES}
-    by_run |= {name: finals[key] for name, key in measures.items() if name not in by_run}
+    by_run |= {name: finals[stored] for name, stored in measures.items() if name not in by_run}
     row = unplayed(case, entrant, runs, "ok", None).row | plain(figures)
-    return Cell(row, curves, by_run, counts / (runs * horizon), best)
+    return Cell(row, curves, by_run, key, np.flatnonzero(best))
+
+
+def play_shares(cell: Cell, store: Store, member: Floats) -> Floats:
+    """The share of rounds on each coordinate, in the runs whose best was `member`, or else all."""
+    counts, runs = np.zeros((2, len(member))), np.zeros(2)
+    for batch in store.batches(cell.key, cell.row["runs"]):
+        alike = (batch.arrays["best_member"] == member).all(axis=1).astype(np.int64)
+        np.add.at(counts, alike, batch.arrays["play_counts"])
+        np.add.at(runs, alike, 1)
+    chosen = int(runs[1] > 0)
+    return np.asarray(counts[chosen] / (runs[chosen] * cell.row["horizon"]))

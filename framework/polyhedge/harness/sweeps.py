@@ -13,7 +13,7 @@ import attrs
 
 from polyhedge.config.build import gather
 from polyhedge.errors import InputError
-from polyhedge.parameters import Component
+from polyhedge.parameters import Component, fields_of
 from polyhedge.report.text import plain, printable
 
 Place: TypeAlias = tuple[Any, ...]
@@ -86,9 +86,10 @@ def sketch(value: Any) -> Any:
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and math.prod(shape) > 1000:
         return f"<{type(value).__name__} {' x '.join(map(str, shape))}>"
-    if isinstance(value, Component) and attrs.has(type(value)):
-        fields = sketch(attrs.asdict(value, recurse=False))
-        return {"class": type(value).__name__, **fields}
+    if isinstance(value, Component):
+        cls: type = type(value)
+        fields = {field.name: sketch(getattr(value, field.name)) for field in fields_of(cls)}
+        return {"class": cls.__name__, **fields}
     if hasattr(value, "tolist") or isinstance(value, str | float | int | os.PathLike | None):
         return plain(value)
     return f"<{type(value).__name__}>"

@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure
 
-from polyhedge.files.writing import write_table
+from polyhedge.files.writing import write_bytes, write_table
 from polyhedge.harness.results import Results
 from polyhedge.harness.store import Store
 from polyhedge.harness.study import Case, Study
-from polyhedge.harness.summary import Cell
+from polyhedge.harness.summary import Cell, play_shares
 from polyhedge.report.curves import regret_figure
-from polyhedge.report.graphs import can_draw, graph_figure
+from polyhedge.report.graphs import MOST_VISITS, can_draw, graph_figure
 from polyhedge.report.page import report_page
 from polyhedge.report.tables import MOST_FIGURES
 
@@ -35,7 +36,7 @@ def write_folder(
     with matplotlib.style.context(["default", {"pdf.fonttype": 42}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables beside them have it
         for case, row, stem in zip(study.problems, cells, stems, strict=False):
-            for kind, figure in _figures(results, case, row):
+            for kind, figure in _figures(results, case, row, store):
                 name = f"figures/{kind}-{stem}"
                 pictures.setdefault(case.name, {})[kind] = _save(figure, folder / f"{name}.png")
                 figure.set_layout_engine("none")  # laid out once is enough
@@ -50,14 +51,18 @@ def write_folder(
     write_bytes(folder / "summary.json", f"{summary}\n".encode())
 
 
-def _figures(results: Results, case: Case, cells: Sequence[Cell]) -> Iterator[tuple[str, Figure]]:
+def _figures(
+    results: Results, case: Case, cells: Sequence[Cell], store: Store
+) -> Iterator[tuple[str, Figure]]:
     ranked = sorted((c for c in cells if c.runs), key=lambda cell: cell.row["regret"]["mean"])
     if not ranked:
         return
     yield "regret", regret_figure(results, case.name)
-    drawing, best = case.problem.decision_set.drawing(), ranked[0].best
-    if drawing is not None and best is not None and can_draw(drawing):
-        visits = [(c.row["strategy"], c.shares) for c in ranked if c.shares is not None]
+    drawing = case.problem.decision_set.drawing()
+    if drawing is not None and can_draw(drawing):
+        best = np.zeros(len(drawing.tails))
+        best[ranked[0].best] = 1.0
+        visits = [(c.row["strategy"], play_shares(c, store, best)) for c in ranked[:MOST_VISITS]]
         yield "graph", graph_figure(drawing, best, visits)
 
 
@@ -77,12 +82,3 @@ def _stems(names: Sequence[str]) -> list[str]:
         options = (f"{stem}-{count}" if count > 1 else stem for count in range(1, len(names) + 1))
         stems.append(next(option for option in options if option not in stems))
     return stems
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    scratch = path.with_name(f".{path.name}.partial")
-    try:
-        scratch.write_bytes(content)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)

@@ -12,20 +12,21 @@ from polyhedge.arrays import Floats
 from polyhedge.report.curves import COLOURS, shortened
 from polyhedge.sets.drawing import Drawing
 
-MOST_PANELS = 12
+MOST_VISITS = 11
+"""Strategies drawn beside the best fixed member."""
 MOST_EDGES = 20_000
 MOST_LAID_OUT = 1_000
 """Nodes, in a graph that brings no positions."""
 
 
 def can_draw(drawing: Drawing) -> bool:
-    placed = drawing.positions is not None and np.isfinite(drawing.positions).all()
+    placed = drawing.positions is not None and bool(np.isfinite(drawing.positions).all())
     return 0 < len(drawing.tails) <= MOST_EDGES and (placed or len(drawing.nodes) <= MOST_LAID_OUT)
 
 
 def graph_figure(drawing: Drawing, best: Floats, visits: Sequence[tuple[str, Floats]]) -> Figure:
     """A panel for `best`, and one for each (name, share of rounds on each edge)."""
-    panels = [("best fixed member", best), *visits][:MOST_PANELS]
+    panels = [("best fixed member", best), *visits]
     across = len(panels) if len(panels) <= 4 else 3 if len(panels) in (5, 6, 9) else 4
     down = -(-len(panels) // across)
     side = min(4.5, 11 / across)
@@ -46,16 +47,16 @@ def _panel(
     if (used := shares > 0.002).any():
         widths, opacities = 0.5 + 3.5 * shares[used], 0.2 + 0.8 * np.clip(shares[used], 0, 1) ** 0.7
         lines = LineCollection(list(arcs[used]), colors=colour, linewidths=widths, capstyle="round")
-        lines.set_alpha(opacities)
+        lines.set_alpha(opacities.tolist())
         ax.add_collection(lines)
-    few = len(points) <= 30
-    ax.scatter(*points.T, s=10 if few else 1.5, color="0.35", linewidths=0, zorder=3)
+    (x, y), few = points.T, len(points) <= 30
+    ax.scatter(x, y, s=10 if few else 1.5, color="0.35", linewidths=0, zorder=3)
     marked = list(drawing.marked)
-    ax.scatter(*points[marked].T, s=45, facecolor="white", edgecolor="black", zorder=4)
+    ax.scatter(x[marked], y[marked], s=45, facecolor="white", edgecolor="black", zorder=4)
     for node in range(len(points)) if len(points) <= 16 else marked[:8]:
         ax.annotate(
             shortened(drawing.nodes[node], 16),
-            (points[node, 0], points[node, 1]),
+            (x[node], y[node]),
             xytext=(5, 5),
             textcoords="offset points",
             fontsize=8,

@@ -81,7 +81,7 @@ def _best_fixed(cells: Cells) -> list[tuple[str, str]]:
     first = cells[0]
     best, runs = first["best_fixed"], first["runs"]
     alike = all(cell["best_fixed_loss"] == first["best_fixed_loss"] for cell in cells)
-    text = f"loss {number(first['best_fixed_loss'], 10)}"
+    text = f"loss {number(first['best_fixed_loss'], 12 if best['runs'] == runs else 6)}"
     text += "" if alike else f" in the games of {first['strategy']}"
     text += f" on average; in {best['runs']:,} of {runs:,} runs it was" * (best["runs"] < runs)
     return [("best fixed", f"{text}: {listing(map(label_text, best['labels']), 200) or 'empty'}")]
@@ -93,10 +93,12 @@ def as_text(problems: Mapping[str, Cells]) -> str:
         lines = [f"{printable(name)}: {heading(cells)}"]
         if rows := table(cells):
             lines.append(columns(rows, indent=2, right=range(2, len(rows[0]))))
-            if any(row[0].endswith("=") for row in rows):
-                lines.append("  = marks a tie: these runs cannot tell those strategies apart")
         lines += [f"  {topic}: {printable(text)}" for topic, text in remarks(cells)]
         blocks.append("\n".join(lines))
+    if any(cell["rank"] and cell["versus_best"] for cells in problems.values() for cell in cells):
+        blocks.append(
+            "Rank is 1 plus the number of strategies that are clearly better; = marks a tie."
+        )
     return "\n\n".join(blocks)
 
 
