@@ -76,8 +76,10 @@ def _starts(text: str, expected: Sequence[str], names: set[str]) -> Iterator[Sta
     punctuated = [name for name in expected if ";" in name]
     for index, line in enumerate(lines):
         below = [other[0] for other in lines[index + 1 : index + 4]]
-        separator = _separator(line[0], below, names, punctuated)
-        yield Start(line.start(), separator, cut_line(line[0], separator))
+        comment = re.match(r"# *(?=([^ \t,;|]+))", line[0])  # numpy writes a header as one
+        skipped = comment.end() if comment and folded(comment[1]) in names else 0
+        separator = _separator(line[0][skipped:], below, names, punctuated)
+        yield Start(line.start() + skipped, separator, cut_line(line[0][skipped:], separator))
 
 
 def _all_numeric(cells: list[str]) -> bool:

@@ -154,7 +154,8 @@ class Reader:
     def _wide(self, table: Table) -> tuple[list[int], Ints]:
         """The columns of readings, and the coordinate of each. One with no name is an index."""
         time = table.position(self.time) if self.time else None
-        names = {p: name for p, name in enumerate(table.columns) if name and p != time}
+        columns = list(enumerate(table.columns))[table.index_columns :]
+        names = {position: name for position, name in columns if name and position != time}
         found = {position: self._coordinate(name) for position, name in names.items()}
         if unknown := [names[position] for position in names if found[position] is None]:
             hint = "" if self.time else f'; if it holds the time, set time = "{unknown[0]}"'

@@ -40,6 +40,8 @@ class Table:
     """None if the source is not text; `lines` then counts rows."""
     decimal: Mark | None = None
     """The decimal mark, if the user has stated it."""
+    index_columns: int = 0
+    """How many of the first columns were a data frame's index."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -43,7 +43,7 @@ def read_table(
         alike = pc.equal(cells.columns[0], header[0]).to_numpy(zero_copy_only=False)
         for row in np.flatnonzero(alike & (cells.widths == len(header))):
             body[row] &= cells.row(row) != header
-    names = tuple(map(unguarded, [header[0].removeprefix("# "), *header[1:]]))
+    names = tuple(map(unguarded, header))
     return _text_table(cells.only(body), names, separator, file, decimal)
 
 
@@ -60,22 +60,16 @@ def read_matrix(file: InputFile, decimal: Mark | None = None) -> Floats:
 
 
 def frame_table(frame: Any, name: str, decimal: Mark | None = None) -> Table:
-    """A pandas data frame as a table. Its index is a column too, unless it counts the rows."""
+    """A pandas data frame as a table, whose first columns are its index."""
     check_cells(frame.size, name)
-    index = frame.index
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    named = [
-        *((level.name or "", level) for level in levels if level.name not in frame.columns),
-        *frame.items(),
-    ]
-    arrays = []
-    for _, column in named:
-        try:
-            arrays.append(_plain(pa.array(column, from_pandas=True)))
-        except (pa.ArrowException, OverflowError):  # mixed types, or tuples
-            cells = zip(column, column.isna(), strict=True)
-            arrays.append(_plain(pa.array(["" if gap else label_text(c) for c, gap in cells])))
-    return _typed_table(name, [label_text(label) for label, _ in named], arrays, decimal)
+    if not frame.size:
+        raise InputError(f"{name} is empty")
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    index = [(level.name or "", level) for level in levels if level.name not in frame.columns]
+    labels, columns = zip(*index, *frame.items(), strict=True)
+    names = tuple(unicodedata.normalize("NFC", label_text(label)).strip() for label in labels)
+    rows = np.arange(len(frame), dtype=np.int64) + 1
+    return Table(name, names, list(map(_array, columns)), rows, None, decimal, len(index))
 
 
 def _cut(
@@ -132,11 +126,12 @@ def _parquet_table(content: bytes, file: InputFile, decimal: Mark | None) -> Tab
     return frame_table(frame, str(file.path), decimal)
 
 
-def _typed_table(name: str, names: list[str], arrays: list[Any], decimal: Mark | None) -> Table:
-    if not arrays or not len(arrays[0]):
-        raise InputError(f"{name} has no rows")
-    columns = tuple(unicodedata.normalize("NFC", each).strip() for each in names)
-    return Table(name, columns, arrays, np.arange(len(arrays[0])) + 1, None, decimal)
+def _array(column: Any) -> Any:
+    try:
+        return _plain(pa.array(column, from_pandas=True))
+    except (pa.ArrowException, OverflowError):  # mixed types, or tuples
+        cells = zip(column, column.isna(), strict=True)
+        return _plain(pa.array(["" if gap else label_text(cell) for cell, gap in cells]))
 
 
 def _plain(array: Any) -> Any:

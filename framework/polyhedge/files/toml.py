@@ -11,11 +11,12 @@ from polyhedge.errors import InputError
 from polyhedge.files.input_files import InputFile
 from polyhedge.files.text import decode, read_content
 
+_BACKSLASH = "in double quotes a backslash is an escape: write a path with / or in 'single quotes'"
+_MANGLED_PATH = re.compile(r'''(?m)^(?:[^#"'\n]|"[^"\n]*")*?"[^"\\\n]*\\[btnfr][^"\n]*\.\w+"''')
+"""Valid TOML that is not what was meant, such as the tab in "data\\times.csv"."""
+
 _HINTS = (
-    (
-        r'=.*"[^"]*\\',
-        "in double quotes a backslash is an escape: write a path with / or in 'quotes'",
-    ),
+    (r'=.*"[^"]*\\', _BACKSLASH),
     (r"[“”‘’„]", "use straight quotes"),
     (r"=\s*[+-]?\d+,\d", "write a number with a decimal point and no thousands separator"),
     (r"=\s*(True|False|TRUE|FALSE)\b", "write true and false in lower case"),
@@ -30,6 +31,9 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The tables of a TOML file. A syntax error names the line, and the likely cause."""
     file = InputFile.from_config(Path(path), Context())
     text = decode(read_content(file), file)
+    if mangled := _MANGLED_PATH.search(text):
+        line = text.count("\n", 0, mangled.start()) + 1
+        raise InputError(f"{file.path}, line {line}: `{mangled[0].strip()}`: {_BACKSLASH}")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

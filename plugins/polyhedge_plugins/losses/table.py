@@ -36,10 +36,13 @@ class Values:
 
     @classmethod
     def from_config(cls, value: Any, context: Context) -> "Values":
-        if isinstance(value, Mapping) and set(value) == {"columns", "data"}:
+        if isinstance(value, Mapping) and set(value) == {"columns", "data", "index"}:
             import pandas as pd
 
-            return cls(pd.DataFrame(value["data"], index=value["columns"], dtype=object).T)
+            frame = pd.DataFrame(dict(enumerate(value["data"])))
+            if levels := value["index"]:
+                frame = frame.set_index(list(range(levels))).rename_axis(value["columns"][:levels])
+            return cls(frame.set_axis(value["columns"][levels:], axis=1))
         if hasattr(value, "iloc") and value.ndim == 2:
             return cls(value.copy())
         try:
@@ -56,7 +59,8 @@ class Values:
         from polyhedge.files.tables import frame_table
 
         table = frame_table(self.content, "values")
-        return {"columns": table.columns, "data": [array.to_pylist() for array in table.arrays]}
+        data = [array.to_pylist() for array in table.arrays]
+        return {"columns": table.columns, "data": data, "index": table.index_columns}
 
     def frame(self, decision_set: DecisionSet) -> Any:
         if not isinstance(self.content, np.ndarray):
