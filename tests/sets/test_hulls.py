@@ -106,6 +106,17 @@ def test_projection_on_random_sets(drawn, potential, spread):
     assert_projects(hull, members, potential, duals)
 
 
+@pytest.mark.parametrize(("potential", "spread"), [(Polynomial(5), 1e4), (Polynomial(2), 1e7)])
+def test_nearly_square_matchings_whose_columns_fill_and_empty(potential, spread):
+    rng = np.random.default_rng(7)
+    for _ in range(150):
+        edges = np.vstack([np.tile(np.arange(20), (2, 1)).T, rng.integers(0, (20, 22), (80, 2))])
+        hull = hulls.MatchingHull(Listed(100, []), *edges.T, (20, 22))
+        point = hull.project(potential, levels(rng, 100, spread)[None]).point[0]
+        np.testing.assert_allclose(np.bincount(edges[:, 0], point), 1, rtol=0, atol=1e-9)
+        assert np.bincount(edges[:, 1], point).max() < 1 + 1e-9
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_draws_have_the_marginals_they_report(name):
     hull, members = case(name)
@@ -213,6 +224,8 @@ def test_large_sets_are_refused_with_the_limit():
     with pytest.raises(UnsupportedError, match="12,870 members"):
         _ = Listed(16, combinations(range(16), 8)).hull
     assert "facets" in Listed(12, combinations(range(12), 3)).lacks(Capability.FACETS)
+    with pytest.raises(UnsupportedError, match="at most 3,000 coordinates"):
+        hulls.SimplicesHull([10**6], [1]).facets()
     trees = polyhedge.decision_set("spanning_trees", nodes=60)
     assert "past the limit" in trees.lacks(Capability.PROJECTION)
 

@@ -5,6 +5,7 @@ import numpy as np
 from polyhedge import DecisionSet
 from polyhedge.arrays import Bools, Floats, Ints, kernel
 from polyhedge.sets.hull import Mixture
+from polyhedge.sets.hull.contract import require_square
 from polyhedge_sets.hulls.network import NetworkHull
 from polyhedge_sets.hulls.newton import network_of
 
@@ -201,6 +202,7 @@ class MatchingHull(NetworkHull):
         return self._of_coordinates(members), self._of_coordinates(marginals)
 
     def decompose(self, point: Floats, warm: Floats | None = None) -> Mixture:
+        require_square(len(point))
         graph = (self._starts, self._network.heads, sum(self._shape))
         picks, weights = _peel(*graph, self._of_arcs(point))
         members = np.zeros((len(picks), len(point)))

@@ -7,6 +7,7 @@ import numpy as np
 from polyhedge import DecisionSet
 from polyhedge.arrays import Bools, Floats, Ints, kernel
 from polyhedge.sets.hull import Mixture
+from polyhedge.sets.hull.contract import require_square
 from polyhedge_sets.hulls.network import NetworkHull
 from polyhedge_sets.hulls.newton import network_of
 
@@ -149,6 +150,7 @@ class FlowHull(NetworkHull):
         return self._of_coordinates(members), self._of_coordinates(marginals)
 
     def decompose(self, point: Floats, warm: Floats | None = None) -> Mixture:
+        require_square(len(point))
         if not len(self._used):
             return Mixture(np.zeros((1, len(point))), np.ones(1))
         members, weights = _peel(*self._graph, self._of_arcs(point))

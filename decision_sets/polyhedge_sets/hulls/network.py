@@ -7,7 +7,7 @@ import numpy as np
 from polyhedge import DecisionSet
 from polyhedge.arrays import Floats, Ints
 from polyhedge.sets.hull import Facets, Hull, Potential, Projection
-from polyhedge.sets.hull.contract import require_converged
+from polyhedge.sets.hull.contract import require_converged, require_square
 from polyhedge_sets.hulls.newton import Network, balance
 
 _HIGHEST_WARM = 1e6
@@ -51,7 +51,7 @@ class NetworkHull(Hull):
             again = self._of_arcs(dual[~done]), flows[~done], np.zeros_like(heights[~done])
             self._level(again[0], again[2], top, True)
             iterations = 300 + 3 * len(network.supplies)
-            require_converged(potential.run(balance, network, *again, iterations).all())
+            require_converged(all(potential.run(balance, network, *again, iterations)))
             duals[~done], flows[~done], heights[~done] = again
         return Projection(self._of_coordinates(flows), self._of_coordinates(duals), heights)
 
@@ -61,6 +61,7 @@ class NetworkHull(Hull):
     def facets(self) -> Facets:
         """x >= 0 and the capped nodes' limits, within the flows that balance elsewhere."""
         network, dimension = self._network, self._set.dimension
+        require_square(dimension)
         inflows = np.zeros((len(network.supplies), dimension))
         inflows[network.heads, self._used], inflows[network.tails, self._used] = 1.0, -1.0
         balanced, capped = np.split(inflows, [network.first_capped])

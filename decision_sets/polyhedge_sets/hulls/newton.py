@@ -90,14 +90,42 @@ def _eliminate(
 
 
 @kernel
+def _direction(
+    network: Network, slope: Floats, excess: Floats, heights: Floats, ridge: float, step: Floats
+) -> None:
+    """Newton's step, with each capped node held at height 0 if it would sink from there."""
+    tails, heads, _, first_capped, order, spans, later, slots = network
+    nodes = len(excess)
+    links, ground, held = np.empty(len(later)), np.empty(nodes), np.zeros(nodes)
+    for v in range(first_capped, nodes):
+        held[v] = heights[v] == 0 and excess[v] >= 0
+    sinking = True
+    while sinking:
+        for v in range(nodes):
+            step[v] = 0.0 if held[v] else -excess[v]
+            # Where moving a capped node or a free one would do equally, move the free one.
+            ground[v] = 1e-6 * ridge if v < first_capped < nodes else ridge
+        links[:] = 0.0
+        for e in range(len(tails)):
+            if held[heads[e]]:
+                ground[tails[e]] += slope[e]
+            else:
+                links[slots[e]] += slope[e]
+        _eliminate(order, spans, later, links, ground, step)
+        sinking = False
+        for v in range(first_capped, nodes):
+            if heights[v] == 0 and step[v] < 0:
+                held[v], sinking = 1.0, True
+
+
+@kernel
 def _balance(
     form: Form, network: Network, dual: Floats, flow: Floats, heights: Floats, iterations: int
 ) -> bool:
-    tails, heads, supplies, first_capped, order, spans, later, slots = network
+    tails, heads, supplies, first_capped = network[:4]
     arcs, nodes = len(tails), len(supplies)
     slope, next_flow, next_slope = np.empty(arcs), np.empty(arcs), np.empty(arcs)
-    excess, ground, step, move = np.empty(nodes), np.empty(nodes), np.empty(nodes), np.empty(nodes)
-    links, held = np.empty(len(later)), np.empty(nodes)
+    excess, step, move = np.empty(nodes), np.empty(nodes), np.empty(nodes)
     top, ceiling = to_dual(form, 1.0), to_dual(form, 2.0)
     for e in range(arcs):
         dual[e] = min(dual[e] - heights[heads[e]] + heights[tails[e]], top)
@@ -112,22 +140,12 @@ def _balance(
         for v in range(nodes):
             if not np.isfinite(excess[v]):
                 return False
-            held[v] = v >= first_capped and heights[v] == 0 and excess[v] > 0
-            step[v] = 0.0 if held[v] else -excess[v]
-            worst = max(worst, abs(step[v]))
+            if v < first_capped or heights[v] > 0 or excess[v] < 0:
+                worst = max(worst, abs(excess[v]))
         if worst < TOLERANCE:
             return True
-        ground[:] = max(1e-3 * to_primal(form, to_dual(form, min(worst, 1.0)))[1], 1e-20)
-        if first_capped < nodes:  # where a cap and a free node would do equally, move the latter
-            for v in range(first_capped):
-                ground[v] *= 1e-6
-        links[:] = 0.0
-        for e in range(arcs):
-            if held[heads[e]]:
-                ground[tails[e]] += slope[e]
-            else:
-                links[slots[e]] += slope[e]
-        _eliminate(order, spans, later, links, ground, step)
+        ridge = max(1e-3 * to_primal(form, to_dual(form, min(worst, 1.0)))[1], 1e-20)
+        _direction(network, slope, excess, heights, ridge, step)
 
         length, reach = 1.0, 0.0  # `reach` is where the first capped node comes down to 0
         for v in range(first_capped, nodes):

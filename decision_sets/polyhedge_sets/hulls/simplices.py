@@ -6,7 +6,7 @@ import numpy as np
 
 from polyhedge.arrays import Floats, Ints, kernel
 from polyhedge.sets.hull import Facets, Hull, Mixture, Potential, Projection
-from polyhedge.sets.hull.contract import require_converged
+from polyhedge.sets.hull.contract import require_converged, require_square
 from polyhedge.sets.hull.link import Form, normalise
 
 MOST_COORDINATES = 10_000_000
@@ -33,10 +33,10 @@ def _systematic(starts: Ints, choose: Ints, points: Floats, uniforms: Floats) ->
             running, taken = 0.0, 0
             for i in range(first, stop):
                 running += points[run, i]
-                if taken < choose[group] and points[run, i] > 0:  # noqa: SIM102
-                    if running > uniforms[run, group] + taken:
-                        members[run, i] = 1.0
-                        taken += 1
+                due = taken < choose[group] and running > uniforms[run, group] + taken
+                if due and points[run, i] > 0:
+                    members[run, i] = 1.0
+                    taken += 1
             for _ in range(taken, choose[group]):  # rounding left the sum short
                 best, highest = first, -np.inf
                 for i in range(first, stop):
@@ -78,6 +78,7 @@ class SimplicesHull(Hull):
 
     def decompose(self, point: Floats, warm: Floats | None = None) -> Mixture:
         """With one U for all groups, the draw changes only where U passes a running sum."""
+        require_square(len(point))
         sums = [np.cumsum(group) % 1 for group in np.split(point, self._starts[1:-1])]
         cuts = np.unique(np.concatenate([[0.0, 1.0], *sums]))
         weights = np.diff(cuts)
@@ -86,6 +87,7 @@ class SimplicesHull(Hull):
 
     def facets(self) -> Facets:
         """x >= 0, and x <= 1 in the groups that choose several."""
+        require_square(self._starts[-1])
         groups = np.repeat(np.eye(len(self._sizes)), self._sizes, axis=1)
         identity = np.eye(groups.shape[1])
         capped = identity[np.repeat(self._choose > 1, self._sizes)]

@@ -105,8 +105,9 @@ class TreeHull(Hull):
         tails, heads = np.array(tails, dtype=np.int64), np.array(heads, dtype=np.int64)
         starts, slots = grouped(np.r_[tails, heads], nodes)
         edges = np.tile(np.arange(len(tails)), 2)
-        self._graph = Adjacency(tails, heads, starts, edges[slots], np.r_[heads, tails][slots])
-        self._nodes = nodes
+        arrays = tails, heads, starts, edges[slots], np.r_[heads, tails][slots]
+        self._graph = Adjacency(*(array.astype(np.uint32) for array in arrays))
+        self._ends, self._nodes = (tails, heads), nodes
 
     @staticmethod
     def why_not(dimension: int, nodes: int) -> str | None:
@@ -117,7 +118,7 @@ class TreeHull(Hull):
 
     def project(self, potential: Potential, dual: Floats, warm: Floats | None = None) -> Projection:
         found = Projection(np.zeros(dual.shape), dual.copy(), np.empty((len(dual), 0)))
-        graph = (self._graph.tails, self._graph.heads, self._nodes)
+        graph = (*self._ends, self._nodes)
         require_converged(potential.run(project_trees, *graph, found.dual, found.point))
         return found
 

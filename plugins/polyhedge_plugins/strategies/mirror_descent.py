@@ -1,7 +1,7 @@
 """Online stochastic mirror descent on the convex hull (Audibert, Bubeck and Lugosi)."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import attrs
 import numpy as np
@@ -24,6 +24,7 @@ from polyhedge import (
     component,
 )
 from polyhedge.sets.hull import Entropy, Polynomial, Potential
+from polyhedge_plugins.strategies.comband import ExplorationName
 from polyhedge_plugins.strategies.parts.doubling import Doubling
 from polyhedge_plugins.strategies.parts.estimators import span_estimate
 from polyhedge_plugins.strategies.parts.mirror import Iterate, MirrorDescent, radius_of
@@ -46,7 +47,7 @@ class LinExp(MirrorDescent):
     """
 
     exploration: Annotated[
-        Literal["uniform", "spanner", "e_optimal", "g_optimal"] | None,
+        ExplorationName | None,
         Parameter("μ, under bandit feedback; by default the set's own choice."),
     ] = None
     exploration_rate: Annotated[

@@ -50,7 +50,6 @@ def _newton_step(edges: Floats, curvature: Floats, gains: Floats, entering: bool
 def _advance(
     form: Form,
     members: Floats,
-    dual: Floats,
     point: Floats,
     weights: Floats,
     base: int,
@@ -155,7 +154,7 @@ def _project(form: Form, members: Floats, dual: Floats, point: Floats, weights: 
         elif optimal:
             _finish(members, dual, point, gradient, gains)
             return True
-        _advance(form, members, dual, point, weights, base, free[:size], gains)
+        _advance(form, members, point, weights, base, free[:size], gains)
     return False
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from polyhedge.arrays import Floats, draw_indices
 from polyhedge.errors import UnsupportedError
+from polyhedge.sets.base import MOST_MATRIX_SIDE
 from polyhedge.sets.hull.potentials import Potential
 
 
@@ -82,6 +83,15 @@ class Hull(ABC):
             mixture = self.decompose(point, None if warm is None else warm[run])
             members[run], marginals[run] = mixture.draw(uniforms[run]), mixture.marginals()
         return members, marginals
+
+
+def require_square(dimension: int) -> None:
+    """Refuse, before taking the memory, what needs a d by d array."""
+    if dimension > MOST_MATRIX_SIDE:
+        raise UnsupportedError(
+            f"facets and whole decompositions take at most {MOST_MATRIX_SIDE:,} coordinates, "
+            f"and the set has {dimension:,}"
+        )
 
 
 def require_converged(converged: bool) -> None:
