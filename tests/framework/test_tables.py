@@ -111,7 +111,13 @@ def test_numbers(content, values):
 
 
 @pytest.mark.parametrize(
-    "content", ["x;y\n987;0\n1.234;0", "x\ty\n987\t0\n1.234\t0", 'x,y\n987,0\n"1,234",0']
+    "content",
+    [
+        "x;y\n987;0\n1.234;0",
+        "x\ty\n987\t0\n1.234\t0",
+        'x,y\n987,0\n"1,234",0',
+        "x;y\n987;0.5\n1,234;0",
+    ],
 )
 def test_a_doubtful_mark_stops_until_it_is_stated(content):
     with pytest.raises(InputError, match=r"t.csv, line 3, column 'x': '1.234' may be .*decimal ="):

@@ -58,8 +58,8 @@ def _parsed(text: str, name: str) -> Pairs:
         elif key is None and token[0].isalpha():
             key = token
         elif key is not None and token == "[" and len(nested) < _DEEPEST:
-            nested[-1].append((key, inner := []))
-            nested.append(inner)
+            nested.append([])
+            nested[-2].append((key, nested[-1]))
             key = None
         elif key is not None and token not in ("[", "]", '"'):
             nested[-1].append((key, re.sub(r"&#?\w+;", _character, token.strip('"'))))

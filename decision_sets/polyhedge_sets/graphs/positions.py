@@ -23,13 +23,13 @@ def node_positions(graph: Graph, names: Sequence[str] | None) -> Floats | None:
         return None
     ends, others = np.r_[graph.tails, graph.heads], np.r_[graph.heads, graph.tails]
     for _ in range(10):
-        unknown = np.isnan(positions).any(axis=1)
+        unknown = np.isnan(positions.sum(axis=1))
         reaching = unknown[ends] & ~unknown[others]
         counts = np.bincount(ends[reaching], minlength=len(positions))
         sums = np.zeros_like(positions)
         np.add.at(sums, ends[reaching], positions[others[reaching]])
         positions[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
-    unknown = np.isnan(positions).any(axis=1)
+    unknown = np.isnan(positions.sum(axis=1))
     positions[unknown] = positions[~unknown].mean(axis=0)
     return positions
 

@@ -214,7 +214,8 @@ class Reader:
             for cells, values in pieces:
                 np.add.at(sums, cells, values)
                 np.add.at(counts, cells, np.int32(1))
-            return np.divide(sums, counts, out=merged, where=counts > 0).reshape(rounds, width)
+            np.divide(sums, counts, out=merged, where=counts > 0)
+            return merged.reshape(rounds, width)
         for cells, values in pieces:  # of equal indices in an assignment, the last one stays
             if self.repeats == "last":
                 merged[cells] = values

@@ -110,16 +110,12 @@ class Table:
         mark, doubtful = find_mark(self._marked(textual))
         if mark or doubtful is None:
             return mark or "."
-        if "," in doubtful and self.separator == ";":
-            return ","
+        usual: Mark = "," if self.separator == ";" else "."
         whole = (pc.any(pc.utf8_is_digit(self.arrays[p])).as_py() for p in textual)
-        if (
-            "." in doubtful
-            and self.separator != ";"
-            and not (self.separator == "\t" and any(whole))
-        ):
-            return "."
-        if self._mark_anywhere:
+        if usual in doubtful and not (self.separator == "\t" and any(whole)):
+            if self.separator not in (";", "\t") or self._mark_anywhere in (None, usual):
+                return usual
+        elif self._mark_anywhere:
             return self._mark_anywhere
         rows = ((pc.index(self.arrays[p], doubtful).as_py(), p) for p in textual)
         row, position = next(found for found in rows if found[0] >= 0)

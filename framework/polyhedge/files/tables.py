@@ -41,7 +41,7 @@ def read_table(
     body = np.arange(len(cells.lines)) > 0
     if not all(map(is_number, filter(None, header))):
         alike = pc.equal(cells.columns[0], header[0]).to_numpy(zero_copy_only=False)
-        for row in np.flatnonzero(alike & (cells.widths == len(header))):
+        for row in np.flatnonzero(alike & (cells.widths == len(header))).tolist():
             body[row] &= cells.row(row) != header
     names = tuple(map(unguarded, header))
     return _text_table(cells.only(body), names, separator, file, decimal)

@@ -55,7 +55,7 @@ class Values:
 
     def to_config(self) -> Any:
         if isinstance(self.content, np.ndarray):
-            return np.where(np.isnan(self.content), None, self.content)
+            return np.ma.masked_array(self.content, np.isnan(self.content))
         from polyhedge.files.tables import frame_table
 
         table = frame_table(self.content, "values")
