@@ -69,7 +69,7 @@ class Fixed(_Baseline):
 
     labels: Annotated[tuple[Any, ...] | None, Parameter("The member's labels.")] = None
     costs: Annotated[
-        PerCoordinate | None, Parameter("An attribute such as a length, a list, or a table.")
+        PerCoordinate | None, Parameter("Costs (or rewards), as an attribute, list or table.")
     ] = None
 
     examples = ({"labels": [0]},)
@@ -82,21 +82,22 @@ class Fixed(_Baseline):
         return Needs((Reveals.NOTHING,), (), Scale.RAW, avoids_unavailable=self.labels is None)
 
     def resolve(self, setting: Setting) -> "Fixed":
-        self._member(setting.decision_set)
+        self._member(setting, setting.decision_set)
         return self
 
     def start(self, setting: Setting, runs: int) -> Constant:
-        return Constant(np.tile(self._member(setting.decision_set), (runs, 1)))
+        return Constant(np.tile(self._member(setting, setting.decision_set), (runs, 1)))
 
     def propose(self, setting: Setting, state: Constant, turn: Turn) -> Proposal:
         actions = state.values.copy()
-        if turn.choices is not setting.decision_set and self.costs is not None:
-            actions[:] = turn.choices.minimize(setting.decision_set.vector(self.costs))
+        if turn.choices is not setting.decision_set:
+            actions[:] = self._member(setting, turn.choices)
         return Proposal(actions, marginals=actions)
 
-    def _member(self, members: DecisionSet) -> Floats:
+    def _member(self, setting: Setting, choices: DecisionSet) -> Floats:
+        members = setting.decision_set
         if self.costs is not None:
-            return members.minimize(members.vector(self.costs))
+            return choices.minimize(setting.scaled(members.vector(self.costs)))
         member = np.zeros(members.dimension)
         member[[members.index[label] for label in self.labels or ()]] = 1.0
         if not members.contains(member):

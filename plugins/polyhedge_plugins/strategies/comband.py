@@ -94,7 +94,7 @@ class ComBand(Strategy[Totals]):
 
     def bound(self, setting: Setting, rounds: Floats) -> Bound | None:
         rate = self._rate(setting)
-        if rate.highest * self._leverage(setting) > (self.exploration_rate or 1.0) * (1 + 1e-12):
+        if rate.highest * self._leverage(setting) > (self.exploration_rate or 1.0) * (1 + 1e-6):
             return None
         explored = 2 * (self.exploration_rate or 0.0) * rounds  # else it is in the rate's variance
         return Bound(rate.regret(rounds) + explored, Opponent.OBLIVIOUS, "ln N/η + Σ (η r + 2γ)")

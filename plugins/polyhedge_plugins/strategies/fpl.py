@@ -1,9 +1,8 @@
 """Follow the perturbed leader."""
 
 import math
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
-import attrs
 import numpy as np
 
 from polyhedge import (
@@ -63,7 +62,12 @@ class Fpl(Strategy[CentredTotals]):
         if self.noise is None and setting.feedback is not Reveals.FULL:
             members = setting.decision_set
             if members.signed_costs and members.has(Capability.SIGNED_COSTS):
-                return attrs.evolve(self, noise="laplace")
+                return Fpl(
+                    noise="laplace",
+                    learning_rate=self.learning_rate,
+                    resamples=self.resamples,
+                    anytime=self.anytime,
+                )
         return self
 
     def start(self, setting: Setting, runs: int) -> CentredTotals:
@@ -141,14 +145,14 @@ class Fpl(Strategy[CentredTotals]):
         dimension, generators = actions.shape[1], turn.draws.generators
         waits, pending = np.ones(actions.shape), actions > 0
         left, chunk = most - 1, _FIRST_REDRAWS
-        while left and len(runs := pending.any(axis=1).nonzero()[0]):
+        while left and len(runs := np.flatnonzero(pending.any(axis=1))):
             chunk = min(chunk, left, max(1, _MOST_REDRAWN_CELLS // dimension))
             uniforms = np.empty((len(runs), chunk, dimension))
             for run, block in zip(runs.tolist(), uniforms, strict=True):
                 generators[run].random(out=block)
             costs = self._perturbed(losses[runs, None], uniforms, rate)
             redrawn = turn.choices.argmin(costs.reshape(-1, dimension)).reshape(costs.shape) > 0
-            found = cast(Floats, redrawn.any(axis=1))
+            found = redrawn.any(axis=1)
             waits[runs] += pending[runs] * np.where(found, redrawn.argmax(axis=1), chunk)
             pending[runs] &= np.logical_not(found)
             left, chunk = left - chunk, 4 * chunk

@@ -1,7 +1,7 @@
 """Thompson sampling from the total loss alone."""
 
 import math
-from typing import Annotated, cast
+from typing import Annotated
 
 import attrs
 import numpy as np
@@ -97,7 +97,7 @@ class LinearThompson(Strategy[Regression]):
 
 def _times(rows: Floats, matrix: Floats) -> Floats:
     """rows @ matrix, stacked so that no run's result depends on the others."""
-    return cast(Floats, (rows[:, None, :] @ matrix)[:, 0, :])
+    return (rows[:, None, :] @ matrix)[:, 0, :]
 
 
 def _count(state: Regression, totals: Floats, sizes: Floats) -> None:

@@ -9,20 +9,19 @@ from polyhedge import Floats, Parameter, Proposal, Setting, Turn, component
 from polyhedge.arrays import kernel
 from polyhedge_plugins.strategies.parts.statistics import StatisticalStrategy, Statistics
 
-_POOLED_READINGS = 1.0
-"""The pooled variance weighs as much as this many readings of a coordinate's own."""
-_HOPE = 0.5
-"""The weight of the imagined reading at the lowest value seen."""
+_DOUBT = 4.0
+"""More explores longer; less lets a few unlucky readings rule out a good coordinate."""
 
 
 @component
 class Thompson(StatisticalStrategy):
     """Play the member that is cheapest under a Gaussian draw around each coordinate's mean.
 
-    A coordinate with n readings, mean m and squared deviations S is drawn from N(m, σ²/n), where
-    σ² = (S + pooled + (m - lowest)²/2)/n. `pooled` is the variance of all coordinates: relative to
-    m² for non-negative losses, whose noise grows with their size, and absolute otherwise. `lowest`
-    is the lowest reading anywhere, which keeps a run of equal readings from passing for certainty.
+    A coordinate with n readings, mean m and squared deviations S is drawn from
+    N(m, (S + pooled + doubt)/n²). `pooled` is the variance over all coordinates: relative to m² for
+    non-negative losses, whose noise grows with their size, and absolute otherwise. `doubt` is
+    4 (m - lowest)²/n², for the lowest reading anywhere. It is not divided by n² while the readings
+    are all equal, so that a run of bad luck in 0/1 losses does not pass for certainty.
 
     With non-negative losses draws are clipped at zero and unseen coordinates are free; otherwise
     these are drawn below the lowest reading. No step depends on the unit. One oracle call a round.
@@ -67,16 +66,17 @@ def _draw_costs(
             readings += count[at]
             size += mean[at] * mean[at]
             known += count[at] > 0
-        # Until readings differ the noise is taken to be as large as the losses themselves.
-        doubt = 1.0 / (1.0 + readings)
+        # Until some coordinate's readings differ, the noise is guessed from the losses' size.
+        guess = 0.0 if noise > 0 else 1.0 / (1.0 + readings)
         size = size / known if size > 0 else noise if noise > 0 else 1.0
-        relative = 0.0 if signed else doubt + (noise / level if level > 0 else 0.0)
-        absolute = doubt * size + (noise / voices if voices > 0 else 0.0) if signed else 0.0
+        relative = 0.0 if signed else guess + (noise / level if level > 0 else 0.0)
+        absolute = guess * size + (noise / voices if voices > 0 else 0.0) if signed else 0.0
         low, floor = lowest[run], -math.inf if signed else 0.0
         unseen = min(low, 0.0) - math.sqrt(size) if signed else 0.0
         blur = math.sqrt(size) if signed else 0.0
         for at in range(dimension):
             pooled = absolute + relative * mean[at] * mean[at]
-            scatter = square[at] + _POOLED_READINGS * pooled + _HOPE * (mean[at] - low) ** 2
+            fading = max(count[at], 1.0) ** 2 if square[at] > 0 else 1.0
+            scatter = square[at] + pooled + _DOUBT * (mean[at] - low) ** 2 / fading
             drawn = mean[at] + spread * out[at] * math.sqrt(scatter) / count[at]
             out[at] = max(drawn, floor) if count[at] > 0 else unseen - blur * abs(out[at])

@@ -41,7 +41,7 @@ def _solve(
     rank = len(chosen)
     estimates = np.zeros(actions.shape)
     # The right-hand side rides along as a last row, which makes it the forward substitution.
-    lower, inverse = np.empty((rank + 1, rank)), np.empty(rank)
+    lower, inverse = np.zeros((rank + 4, rank)), np.empty(rank)
     solution = lower[rank]
     for run in range(len(actions)):
         for row in range(rank):
@@ -52,11 +52,18 @@ def _solve(
             solution[row] = actions[run, chosen[row]] * totals[run]
         for column in range(rank):
             least = _LOST_PIVOT * lower[column, column]
-            for row in range(column, rank + 1):
-                entry = lower[row, column]
+            for row in range(column, rank + 1, 4):  # four sums at once, into the padding at the end
+                first = second = third = fourth = 0.0
                 for inner in range(column):
-                    entry -= lower[row, inner] * lower[column, inner]
-                lower[row, column] = entry
+                    factor = lower[column, inner]
+                    first += lower[row, inner] * factor
+                    second += lower[row + 1, inner] * factor
+                    third += lower[row + 2, inner] * factor
+                    fourth += lower[row + 3, inner] * factor
+                lower[row, column] -= first
+                lower[row + 1, column] -= second
+                lower[row + 2, column] -= third
+                lower[row + 3, column] -= fourth
             pivot = lower[column, column]
             inverse[column] = 1.0 / math.sqrt(pivot) if pivot > least else 0.0
             for row in range(column + 1, rank + 1):

@@ -8,29 +8,13 @@ from polyhedge import Capability, DecisionSet, Floats, GibbsLaw, Setting, Turn
 from polyhedge.arrays import Ints, kernel
 
 
-@kernel
-def _softmax(values: Floats, factor: float) -> Floats:
-    weights = np.empty(values.shape)
-    for run in range(len(values)):
-        row, out = values[run], weights[run]
-        highest = -math.inf
-        for index in range(len(row)):
-            highest = max(highest, factor * row[index])
-        total = 0.0
-        for index in range(len(row)):
-            out[index] = math.exp(factor * row[index] - highest)
-            total += out[index]
-        for index in range(len(row)):
-            out[index] /= total
+def softmax(log_weights: Floats) -> Floats:
+    """exp(log_weights), (runs, n), with each row normalised. No spread overflows it."""
+    weights = _weights(np.ascontiguousarray(log_weights, dtype=np.float64), 1.0)
+    weights /= weights.sum(axis=1, keepdims=True)
     return weights
 
 
-def softmax(log_weights: Floats) -> Floats:
-    """exp(log_weights), (runs, n), with each row normalised. No spread overflows it."""
-    return _softmax(np.ascontiguousarray(log_weights, dtype=np.float64), 1.0)
-
-
-@kernel
 def draw_arms(
     losses: Floats, rate: float, share: float, uniforms: Floats
 ) -> tuple[Floats, Floats, Ints, Floats]:
@@ -38,23 +22,49 @@ def draw_arms(
 
     Returns the one-hot actions, p, the arms drawn and their probabilities.
     """
-    runs, count = losses.shape
-    probabilities = _softmax(losses, -rate)
-    actions, arms, chances = np.zeros((runs, count)), np.zeros(runs, np.int64), np.empty(runs)
+    weights, runs = _weights(losses, -rate), len(losses)
+    actions, arms, chances = np.zeros(losses.shape), np.zeros(runs, np.int64), np.empty(runs)
+    _mix_and_draw(weights, share, uniforms, actions, arms, chances)
+    return actions, weights, arms, chances
+
+
+def _weights(values: Floats, factor: float) -> Floats:
+    """exp(factor · values), scaled so that each row peaks at 1. numpy's exp is the faster."""
+    weights = np.empty(values.shape)
+    _below_peak(values, factor, weights)
+    np.exp(weights, weights)
+    return weights
+
+
+@kernel
+def _below_peak(values: Floats, factor: float, out: Floats) -> None:
+    for run in range(len(values)):
+        row, peak = values[run], -math.inf
+        for index in range(len(row)):
+            peak = max(peak, factor * row[index])
+        for index in range(len(row)):
+            out[run, index] = factor * row[index] - peak
+
+
+@kernel
+def _mix_and_draw(
+    weights: Floats, share: float, uniforms: Floats, actions: Floats, arms: Ints, chances: Floats
+) -> None:
+    runs, count = weights.shape
     for run in range(runs):
-        row = probabilities[run]
+        row, total = weights[run], 0.0
         for arm in range(count):
-            row[arm] = (1.0 - share) * row[arm] + share / count
-        left = uniforms[run, 0]
+            total += row[arm]
+        scale, floor = (1.0 - share) / total, share / count
+        for arm in range(count):
+            row[arm] = scale * row[arm] + floor
+        left, drawn = uniforms[run, 0], 0
         for arm in range(count):
             if row[arm] > 0:
-                arms[run] = arm
-                left -= row[arm]
+                left, drawn = left - row[arm], arm
                 if left < 0:
                     break
-        actions[run, arms[run]] = 1.0
-        chances[run] = row[arms[run]]
-    return actions, probabilities, arms, chances
+        actions[run, drawn], arms[run], chances[run] = 1.0, drawn, row[drawn]
 
 
 def draw_members(law: GibbsLaw, turn: Turn) -> Floats:

@@ -69,12 +69,11 @@ def _add(
                 if counts[run, at] > FEWEST:
                     counts[run, at] *= discount
                     squares[run, at] *= discount
-        silent = False
         for at in range(dimension):
             if seen[run, at] + played[run, at] == 0:
                 continue
             if seen[run, at] == 0:
-                silent |= read[run, at] == 0
+                counts[run, at] += 1 - read[run, at]
                 continue
             value = values[run, at]
             if read[run, at] == 0:
@@ -86,15 +85,23 @@ def _add(
             counts[run, at] += 1
             means[run, at] += step / counts[run, at]
             squares[run, at] += step * (value - means[run, at])
-        if silent:
-            total = known = 0.0
-            for at in range(dimension):
-                total += read[run, at] * means[run, at]
-                known += read[run, at]
-            for at in range(dimension):
-                if played[run, at] > read[run, at]:
-                    counts[run, at] += 1
-                    means[run, at] = total / max(known, 1.0)
+        _stand_in(counts[run], means[run], read[run])
+
+
+@kernel
+def _stand_in(counts: Floats, means: Floats, read: Floats) -> None:
+    silent = 0
+    for at in range(len(counts)):
+        silent += (counts[at] > 0) & (read[at] == 0)
+    if silent:
+        total = size = known = 0.0
+        for at in range(len(counts)):
+            total += read[at] * means[at]
+            size += read[at] * abs(means[at])
+            known += read[at]
+        for at in range(len(counts)):
+            if counts[at] > 0 and read[at] == 0:  # with no unit yet, the most tried is the dearest
+                means[at] = total / known if size > 0 else counts[at]
 
 
 @component
@@ -111,7 +118,7 @@ class StatisticalStrategy(Strategy[Statistics]):
     ] = 1.0
     nominal: Annotated[
         PerCoordinate | None,
-        Parameter("Expected losses, as an attribute, list or table; each counts as one reading."),
+        Parameter("Expected values, as an attribute, list or table; each counts as one reading."),
     ] = None
 
     examples = ({}, {"discount": 0.99})
