@@ -48,5 +48,10 @@ def decode(content: bytes, file: InputFile) -> str:
     for start, name in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise InputError(f"{file.path} is {name}; unpack it, or save it as plain text or CSV")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    decoded = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if text and decoded.contains_replacement_characters:
+        raise InputError(
+            f"{file.path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
