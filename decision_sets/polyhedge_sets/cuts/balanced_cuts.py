@@ -17,6 +17,7 @@ from polyhedge import (
     UnsupportedError,
     component,
 )
+from polyhedge.sets.capability import GIBBS
 from polyhedge_sets.cuts.equations import edge_equations, node_equations
 from polyhedge_sets.cuts.model import bisection_oracle
 from polyhedge_sets.cuts.table import (
@@ -27,7 +28,7 @@ from polyhedge_sets.cuts.table import (
     pair_weights,
     splits_of,
 )
-from polyhedge_sets.sampling.laws import LAW, SampledLaw, within_memory
+from polyhedge_sets.sampling.laws import SampledLaw, within_memory
 from polyhedge_sets.sampling.stream import SEED_UNIFORMS, seeded_streams
 from polyhedge_sets.sampling.tempering import (
     MOST_TEMPERED,
@@ -99,7 +100,7 @@ class BalancedCuts(UndirectedSet):
             raise ConfigError([("sampler", cause)])
 
     def lacks(self, capability: Capability) -> str | None:
-        if capability in LAW and self.order > MOST_LAW_NODES:
+        if capability in GIBBS and self.order > MOST_LAW_NODES:
             reason = (
                 f"the law of balanced cuts is exact to {MOST_LAW_NODES} nodes, and this graph "
                 f"has {self.order:,}"

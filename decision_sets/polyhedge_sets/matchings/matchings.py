@@ -19,6 +19,7 @@ from polyhedge import (
     component,
 )
 from polyhedge.sets.base import MOST_MATRIX_SIDE
+from polyhedge.sets.capability import GIBBS
 from polyhedge_sets.branching import members_by_branching
 from polyhedge_sets.graphs import EdgeSet, Graph
 from polyhedge_sets.matchings.assignment import (
@@ -30,7 +31,7 @@ from polyhedge_sets.matchings.assignment import (
 from polyhedge_sets.matchings.permutations import MOST_REJECTION, rejection_draws, tempered_draws
 from polyhedge_sets.matchings.sides import split_graph
 from polyhedge_sets.matchings.subsets import SubsetLaw, count_matchings, states_of
-from polyhedge_sets.sampling.laws import LAW, SampledLaw, within_memory
+from polyhedge_sets.sampling.laws import SampledLaw, within_memory
 from polyhedge_sets.sampling.stream import SEED_UNIFORMS
 from polyhedge_sets.sampling.tempering import MOST_TEMPERED, Population, Sampler, tempered_notes
 from polyhedge_sets.undirected import components_of
@@ -131,7 +132,7 @@ class Matchings(EdgeSet):
         return super().aliases() if self.graph else ()
 
     def lacks(self, capability: Capability) -> str | None:
-        if capability in LAW and (reason := self._lacks_law(capability)):
+        if capability in GIBBS and (reason := self._lacks_law(capability)):
             return reason
         if capability is Capability.ENUMERATION and self.count is None:
             reason = self._lacks_law(Capability.GIBBS_MARGINALS) or "there are too many"
@@ -200,10 +201,7 @@ class Matchings(EdgeSet):
         return SampledLaw(sampler, SEED_UNIFORMS, self._subset_law, log_weights)
 
     def _subset_law(self, log_weights: Floats) -> GibbsLaw:
-        states = states_of(self._shape)
-        if states > 1 << MOST_LAW_ROWS:
-            self.require(Capability.GIBBS_MARGINALS)
-        return within_memory(partial(SubsetLaw, self._split), states, log_weights)
+        return within_memory(partial(SubsetLaw, self._split), states_of(self._shape), log_weights)
 
     @cached_property
     def hull(self) -> "MatchingHull":

@@ -9,8 +9,9 @@ import numpy as np
 
 from polyhedge import Capability, ConfigError, Floats, GibbsLaw, Parameter, component
 from polyhedge.sets.base import MOST_MEMBERS
+from polyhedge.sets.capability import GIBBS
 from polyhedge_sets.branching import members_by_branching
-from polyhedge_sets.sampling.laws import LAW, SampledLaw, within_memory
+from polyhedge_sets.sampling.laws import SampledLaw, within_memory
 from polyhedge_sets.sampling.stream import SEED_UNIFORMS, seeded_streams
 from polyhedge_sets.trees.basis import Adjacency, BasisLaw, cheapest_trees
 from polyhedge_sets.trees.counting import count_trees
@@ -55,7 +56,7 @@ class SpanningTrees(UndirectedSet):
             raise ConfigError([("graph", cause)])
 
     def lacks(self, capability: Capability) -> str | None:
-        if capability in LAW and (self.order > MOST_LAW_NODES or self.dimension > MOST_LAW_EDGES):
+        if capability in GIBBS and (self.order > MOST_LAW_NODES or self.dimension > MOST_LAW_EDGES):
             return (
                 f"the law of spanning trees is exact to {MOST_LAW_NODES:,} nodes and "
                 f"{MOST_LAW_EDGES:,} edges, and this graph has {self.order:,} and "
