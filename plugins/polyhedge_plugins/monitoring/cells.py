@@ -7,7 +7,6 @@ cells can be told apart, and by playing what.
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations
 
 import attrs
 import numpy as np
@@ -42,8 +41,9 @@ class Cells:
 
     def pairs(self) -> Iterator[tuple[int, int]]:
         """The pairs of Pareto actions whose losses differ."""
-        pairs = combinations(self.pareto.tolist(), 2)
-        return ((a, b) for a, b in pairs if self.differences(a)[b].any())
+        for first in self.pareto.tolist():
+            differs = self.differences(first).any(axis=1)
+            yield from ((first, b) for b in self.pareto.tolist() if b > first and differs[b])
 
     def between(self, first: int, second: int) -> Bools:
         """The actions whose losses lie on the line through those of the two, themselves too."""

@@ -5,8 +5,12 @@ from typing import Any
 from polyhedge import Feedback, Strategy
 
 
-def choose_strategy(model: Feedback) -> tuple[Strategy[Any], str]:
-    """The strategy for a `signal_matrix` model, and a sentence on why and what it guarantees."""
+def choose_strategy(model: Feedback, independent: bool = False) -> tuple[Strategy[Any], str]:
+    """The strategy for a `signal_matrix` model, and a sentence on why and what it guarantees.
+
+    `independent` promises that outcomes are drawn independently from one law. Only then is cbp
+    chosen: it loses far less on those, but an adversary can make it wrong in every round.
+    """
     # These modules import this package.
     from polyhedge_plugins.feedback.signal_matrix import game_of
     from polyhedge_plugins.strategies.cbp import MOST_ACTIONS, Cbp
@@ -15,15 +19,19 @@ def choose_strategy(model: Feedback) -> tuple[Strategy[Any], str]:
 
     game = game_of(model)
     kind, reason = game.verdict
+    cbp_fits = kind != "trivial" and len(game.actions) <= MOST_ACTIONS
     strategy: Strategy[Any]
     if kind == "hopeless":
         strategy = LugosiMannorStoltz()
         promise = "lugosi_mannor_stoltz approaches the best loss that the signals can secure"
-    elif kind == "easy" and len(game.actions) <= MOST_ACTIONS:
+    elif independent and cbp_fits:
         strategy = Cbp()
-        promise = "cbp has regret of order √(n ln n) if outcomes are drawn independently"
+        order = "√n" if kind == "easy" else "n^(2/3)"
+        promise = f"cbp has regret of order {order}, up to logarithms, on independent outcomes"
     else:
         strategy = PiccolboniSchindelhauer()
         regret = "no regret" if kind == "trivial" else "regret of order n^(2/3)"
         promise = f"piccolboni_schindelhauer has {regret} on any sequence of outcomes"
+        if cbp_fits:
+            promise += ", though cbp usually loses less if they are drawn independently"
     return strategy, f"The game is {kind}: {reason}; {promise}."
