@@ -1,6 +1,7 @@
 """Coordinate labels, and finding one however the user spells it."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeAlias
@@ -20,6 +21,7 @@ def label_text(label: object) -> str:
 
 
 def _loose(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)
     return _JOINERS.sub(",", re.sub(r"""[()\[\]'"]""", "", text).strip()).casefold()
 
 

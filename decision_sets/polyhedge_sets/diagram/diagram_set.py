@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from polyhedge import Capability, DecisionSet, Floats, GibbsLaw
+from polyhedge.sets.capability import GIBBS
 from polyhedge_sets.diagram.diagram import Diagram
 from polyhedge_sets.diagram.law import DiagramLaw, why_no_second_moments
-from polyhedge_sets.sampling.laws import LAW, within_memory
+from polyhedge_sets.sampling.laws import within_memory
 
 
 class DiagramSet(DecisionSet):
@@ -23,7 +24,7 @@ class DiagramSet(DecisionSet):
         return None
 
     def lacks(self, capability: Capability) -> str | None:
-        if capability not in LAW:
+        if capability not in GIBBS:
             return super().lacks(capability)
         reason = super().lacks(capability) or self.why_no_law()
         if reason is None and capability is Capability.SECOND_MOMENTS:

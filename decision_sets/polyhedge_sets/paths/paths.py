@@ -189,7 +189,7 @@ class Paths(EdgeSet, DiagramSet):
         return Dijkstra(self._roads) if self._roads.order is None else None
 
     @property
-    def signed_costs(self) -> bool:  # type: ignore[override]
+    def signed_costs(self) -> bool:
         """With cycles the ordinary oracle is Dijkstra's, and negative costs take the slow way."""
         return self._roads.order is not None
 

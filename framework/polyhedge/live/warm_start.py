@@ -10,35 +10,31 @@ from polyhedge.config.build import build
 from polyhedge.config.context import Context
 from polyhedge.errors import InputError
 from polyhedge.files.input_files import InputFiles
+from polyhedge.files.layout import Layout
 from polyhedge.game.absent import Baseline
 from polyhedge.game.player import Player
-from polyhedge.parameters import Component, Parameter, component
+from polyhedge.parameters import Parameter, component
 from polyhedge.protocols.feedback import Observation, Reveals
 from polyhedge.sets.base import DecisionSet
 
 
 @component
-class PastTable(Component):
+class PastTable(Layout):
     """A learner's `history`: wide or long, with any readings or labels missing."""
 
     file: Annotated[InputFiles, Parameter("CSV, gzip or Parquet; may be a glob.")]
-    time: Annotated[str | None, Parameter("The column that orders the rows.")] = None
-    item: Annotated[str | None, Parameter("A long table's column of labels.")] = None
-    value: Annotated[str | None, Parameter("A long table's column of readings.")] = None
-    missing: Annotated[tuple[float | str, ...], Parameter("Values that mean no reading.")] = ()
 
 
 def past_readings(decision_set: DecisionSet, history: Any, context: Context) -> Floats:
     """(rounds, d), NaN where missing, from files, a data frame, rows by label, or an array."""
     if hasattr(history, "columns"):
-        history = history.to_dict("records")
-    if not isinstance(history, list | tuple | np.ndarray):
-        from polyhedge.files.readings import read_readings
+        from polyhedge.files.tables import frame_table
 
+        return Layout().read(decision_set, [frame_table(history, "the data frame")], partial=True)
+    if not isinstance(history, list | tuple | np.ndarray):
         table = history if isinstance(history, Mapping) else {"file": history}
         past: PastTable = build(PastTable, table, context)
-        options: dict[str, Any] = {k: v for k, v in vars(past).items() if k != "file"}
-        return read_readings(decision_set, past.file, partial=True, **options)
+        return past.read(decision_set, past.file, partial=True)
     rows = np.full((len(history), decision_set.dimension), np.nan)
     for number, (row, given) in enumerate(zip(rows, history, strict=True), start=1):
         try:

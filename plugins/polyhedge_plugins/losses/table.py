@@ -1,6 +1,6 @@
 """Replaying recorded losses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -23,6 +23,7 @@ from polyhedge import (
 from polyhedge.config.context import Context
 from polyhedge.errors import listing
 from polyhedge.files.input_files import InputFiles
+from polyhedge.files.layout import Layout
 from polyhedge.labels import label_text
 
 
@@ -76,7 +77,7 @@ class Values:
 
 
 @component
-class Table(LossSource):
+class Table(Layout, LossSource):
     """Replays recorded losses, from wide or long tables in files or in memory.
 
     Every run sees the same rounds. The range runs from zero, or the least value if that is
@@ -89,35 +90,9 @@ class Table(LossSource):
     values: Annotated[
         Values | None, Parameter("In place of a file: rows in label order, or a data frame.")
     ] = None
-    time: Annotated[
-        str | None, Parameter("The column of dates or numbers that orders the rounds.")
-    ] = None
-    item: Annotated[
-        str | tuple[str, ...] | None,
-        Parameter("In a long table, the column of labels, or the columns of an edge's ends."),
-    ] = None
-    value: Annotated[str | None, Parameter("In a long table, the column of losses.")] = None
-    missing: Annotated[
-        tuple[float | str, ...], Parameter("Numbers and texts that, like a blank, mean no reading.")
-    ] = ()
     fill: Annotated[
         Literal["previous"] | None,
         Parameter("Fills a gap with the reading before, or at the start with the next."),
-    ] = None
-    ignore: Annotated[
-        bool | tuple[str | int, ...],
-        Parameter("Columns or items to leave out; true leaves out all that are not labels."),
-    ] = False
-    repeats: Annotated[
-        Literal["first", "last", "mean"] | None,
-        Parameter("What to keep of different readings for one label at one time."),
-    ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Parameter("The decimal mark, where the file leaves it open.")
-    ] = None
-    dates: Annotated[
-        Literal["day_first", "month_first", "year_first"] | None,
-        Parameter("How to read a date like 01/02/2024, where the file leaves it open."),
     ] = None
 
     examples = ({"values": [[0.2, 0.7], [0.9, 0.4], [0.1, 0.6]]},)
@@ -153,25 +128,15 @@ class Table(LossSource):
         return {key: kept for key, kept in vars(self).items() if key != "_loaded"}
 
     def _readings(self, decision_set: DecisionSet) -> Floats:
-        from polyhedge.files.readings import read_readings
         from polyhedge.files.tables import frame_table
 
         source = self.values or self.file
-        return read_readings(
-            decision_set,
+        tables: Iterable[Any] = (
             [frame_table(source.frame(decision_set), "values", self.decimal)]
             if isinstance(source, Values)
-            else source or (),
-            time=self.time,
-            item=self.item,
-            value=self.value,
-            missing=self.missing,
-            gaps=self.fill is not None,
-            ignore=self.ignore if isinstance(self.ignore, bool) else list(map(str, self.ignore)),
-            repeats=self.repeats,
-            decimal=self.decimal,
-            dates=self.dates,
+            else source or ()
         )
+        return self.read(decision_set, tables, gaps=self.fill is not None)
 
 
 def _fill(losses: Floats, decision_set: DecisionSet) -> tuple[Floats, int]:

@@ -1,0 +1,55 @@
+"""The config keys that say how a table of readings is laid out."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from polyhedge.arrays import Floats
+from polyhedge.files.input_files import InputFile
+from polyhedge.parameters import Component, Parameter, component, fields_of
+from polyhedge.sets.base import DecisionSet
+
+if TYPE_CHECKING:
+    from polyhedge.files.table import Table
+
+
+@component
+class Layout(Component):
+    """Shared by replayed losses and a learner's history."""
+
+    time: Annotated[
+        str | None, Parameter("The column of dates or numbers that orders the rounds.")
+    ] = None
+    item: Annotated[
+        str | tuple[str, ...] | None,
+        Parameter("In a long table, the column of labels, or the columns of an edge's ends."),
+    ] = None
+    value: Annotated[str | None, Parameter("In a long table, the column of losses.")] = None
+    missing: Annotated[
+        tuple[float | str, ...], Parameter("Numbers and texts that, like a blank, mean no reading.")
+    ] = ()
+    ignore: Annotated[
+        bool | tuple[str | int, ...],
+        Parameter("Columns or items to leave out; true leaves out all that are not labels."),
+    ] = False
+    repeats: Annotated[
+        Literal["first", "last", "mean"] | None,
+        Parameter("What to keep of different readings for one label at one time."),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Parameter("The decimal mark, where the file leaves it open.")
+    ] = None
+    dates: Annotated[
+        Literal["day_first", "month_first", "year_first"] | None,
+        Parameter("How to read a date like 01/02/2024, where the file leaves it open."),
+    ] = None
+
+    def read(
+        self, decision_set: DecisionSet, files: "Iterable[InputFile | Table]", **leniency: bool
+    ) -> Floats:
+        """(rounds, d) in time order, NaN where missing. `leniency` is `gaps` or `partial`."""
+        from polyhedge.files.readings import read_readings
+
+        keys = {field.name: getattr(self, field.name) for field in fields_of(Layout)}
+        if not isinstance(self.ignore, bool):
+            keys["ignore"] = list(map(str, self.ignore))
+        return read_readings(decision_set, files, **keys, **leniency)
