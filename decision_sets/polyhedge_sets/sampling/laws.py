@@ -6,9 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from polyhedge import Capability, Floats, GibbsLaw
-
-LAW = (Capability.GIBBS_DRAWS, Capability.GIBBS_MARGINALS, Capability.SECOND_MOMENTS)
+from polyhedge import Floats, GibbsLaw
 
 MOST_CELLS = 2**23
 """A batch of laws keeps at most this many numbers, 64 MB, unless a single run needs more."""
