@@ -7,7 +7,7 @@ import numpy as np
 
 from polyhedge import Floats, Parameter, Proposal, Setting, Turn, component
 from polyhedge.arrays import kernel
-from polyhedge_plugins.strategies.parts.statistics import StatisticalStrategy, Statistics
+from polyhedge_plugins.strategies.parts.statistics import FEWEST, StatisticalStrategy, Statistics
 
 _DOUBT = 4.0
 """More explores longer; less lets a few unlucky readings rule out a good coordinate."""
@@ -21,7 +21,8 @@ class Thompson(StatisticalStrategy):
     N(m, (S + pooled + doubt)/n²). `pooled` is the variance over all coordinates: relative to m² for
     non-negative losses, whose noise grows with their size, and absolute otherwise. `doubt` is
     4 (m - lowest)²/n², for the lowest reading anywhere. It is not divided by n² while the readings
-    are all equal, so that a run of bad luck in 0/1 losses does not pass for certainty.
+    are all equal, so that a run of bad luck in 0/1 losses does not pass for certainty. A discount
+    widens the draw only through the count behind m, not through its estimate of the variance.
 
     With non-negative losses draws are clipped at zero and unseen coordinates are free; otherwise
     these are drawn below the lowest reading. No step depends on the unit. One oracle call a round.
@@ -34,7 +35,7 @@ class Thompson(StatisticalStrategy):
 
     def propose(self, setting: Setting, state: Statistics, turn: Turn) -> Proposal:
         costs = turn.draws.normal(setting.decision_set.dimension)
-        arrays = state.counts, state.means, state.squares, state.lowest
+        arrays = state.counts, state.means, state.squares, state.read, state.lowest
         _draw_costs(costs, *arrays, self.spread, setting.signed)
         return Proposal(turn.choices.argmin(costs))
 
@@ -45,24 +46,24 @@ def _draw_costs(
     counts: Floats,
     means: Floats,
     squares: Floats,
+    read: Floats,
     lowest: Floats,
     spread: float,
     signed: bool,
 ) -> None:
     """Turn standard normals into posterior draws, in place."""
     runs, dimension = counts.shape
-    weights, variances = np.empty(dimension), np.empty(dimension)
+    variances, inverses = np.empty(dimension), np.empty(dimension)
     for run in range(runs):
         count, mean, square, out = counts[run], means[run], squares[run], normals[run]
-        for at in range(dimension):  # no coordinate's say grows without limit
-            inverse = 1.0 / max(count[at], 1.0)
-            weights[at] = 1.0 - inverse
-            variances[at] = square[at] * inverse
-        noise = level = voices = readings = size = known = 0.0
         for at in range(dimension):
+            variances[at] = square[at] / max(count[at], FEWEST)
+            inverses[at] = 1.0 / max(read[run, at], 1.0)
+        noise = level = voices = readings = size = known = 0.0
+        for at in range(dimension):  # no coordinate's say in the pool grows without limit
             noise += variances[at]
-            level += weights[at] * mean[at] * mean[at]
-            voices += weights[at]
+            level += (1.0 - inverses[at]) * mean[at] * mean[at]
+            voices += 1.0 - inverses[at]
             readings += count[at]
             size += mean[at] * mean[at]
             known += count[at] > 0
@@ -76,7 +77,8 @@ def _draw_costs(
         blur = math.sqrt(size) if signed else 0.0
         for at in range(dimension):
             pooled = absolute + relative * mean[at] * mean[at]
-            fading = max(count[at], 1.0) ** 2 if square[at] > 0 else 1.0
-            scatter = square[at] + pooled + _DOUBT * (mean[at] - low) ** 2 / fading
-            drawn = mean[at] + spread * out[at] * math.sqrt(scatter) / count[at]
+            fading = inverses[at] ** 2 if square[at] > 0 else 1.0
+            doubt = _DOUBT * (mean[at] - low) ** 2 * fading
+            variance = variances[at] + (pooled + doubt) * inverses[at]
+            drawn = mean[at] + spread * out[at] * math.sqrt(variance / count[at])
             out[at] = max(drawn, floor) if count[at] > 0 else unseen - blur * abs(out[at])

@@ -41,7 +41,7 @@ class Statistics:
     squares: Floats
     """The sum of squared deviations from the mean."""
     read: Floats
-    """1 where there has been a reading."""
+    """How many readings there have been, with no discount."""
     lowest: Floats
     """(runs,): the lowest reading of any coordinate; 0 before the first."""
 
@@ -73,16 +73,17 @@ def _add(
             if seen[run, at] + played[run, at] == 0:
                 continue
             if seen[run, at] == 0:
-                counts[run, at] += 1 - read[run, at]
+                counts[run, at] += read[run, at] == 0
                 continue
             value = values[run, at]
             if read[run, at] == 0:
                 if not read[run].any():
                     lowest[run] = value
-                read[run, at], counts[run, at], means[run, at] = 1.0, 0.0, value
+                counts[run, at], means[run, at] = 0.0, value
             lowest[run] = min(lowest[run], value)
             step = value - means[run, at]
             counts[run, at] += 1
+            read[run, at] += 1
             means[run, at] += step / counts[run, at]
             squares[run, at] += step * (value - means[run, at])
         _stand_in(counts[run], means[run], read[run])
@@ -96,9 +97,8 @@ def _stand_in(counts: Floats, means: Floats, read: Floats) -> None:
     if silent:
         total = size = known = 0.0
         for at in range(len(counts)):
-            total += read[at] * means[at]
-            size += read[at] * abs(means[at])
-            known += read[at]
+            if read[at] > 0:
+                total, size, known = total + means[at], size + abs(means[at]), known + 1
         for at in range(len(counts)):
             if counts[at] > 0 and read[at] == 0:  # with no unit yet, the most tried is the dearest
                 means[at] = total / known if size > 0 else counts[at]
