@@ -246,3 +246,31 @@ def test_a_faulty_potential_is_an_error_and_never_a_point(name):
         hull.project(Raises(), duals)
     with pytest.raises(UnsupportedError, match="did not converge"):
         hull.project(Undefined(), duals)
+
+
+def wander(hull, members, potential, rate, rounds):
+    """Semi-bandit mirror descent after a best member that keeps changing; each step is checked."""
+    rng, width = np.random.default_rng(8), members.shape[1]
+    last = hull.project(potential, np.zeros((1, width)))
+    for number in range(rounds):
+        if number % 1000 == 0:
+            means = 0.6 - 0.3 * members[rng.integers(len(members))]
+        drawn, marginals = hull.draw(last.point, rng.random((1, hull.uniforms_needed)), last.warm)
+        assert np.abs(marginals - last.point).max() < 1e-8
+        change = -rate * (rng.random(width) < means) * drawn / (marginals + 1e-300)
+        found = hull.step(potential, last, change)
+        normal = (last.dual + change - found.dual)[0]
+        assert ((members - found.point) @ normal).max() < 1e-8 * (1 + np.abs(normal).max())
+        last = found
+
+
+def test_a_long_run_over_members_that_depend_on_each_other():
+    tours = polyhedge.decision_set("hamiltonian_cycles", nodes=6)
+    wander(tours.hull, tours.member_matrix, Entropy(), 0.03, 6000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["grid", "square", "rectangle", "k5_trees", "multigraph"])
+@pytest.mark.parametrize(("potential", "rate"), [(Entropy(), 0.1), (Polynomial(), 1.0)])
+def test_every_step_of_a_long_run_is_a_projection(name, potential, rate):
+    wander(*case(name), potential, rate, 15_000)

@@ -1,6 +1,6 @@
 """Bregman projection onto the hull of listed members, by Newton's method on a mixture's weights.
 
-A few affinely independent members carry weight. Each iteration admits the member that most
+A few members carry weight. Each iteration admits the member that most
 violates optimality, takes a Newton step on the weights, and drops a member whose weight reaches
 zero. With k such members it costs O(N d + k² d); from the last round's weights a few suffice.
 """
@@ -18,7 +18,8 @@ FLOOR = 1e-14
 def _newton_step(edges: Floats, curvature: Floats, gains: Floats, entering: bool) -> Floats:
     """Solve (E C Eᵀ) step = gains by Cholesky. An entering last row is left out if it would fall.
 
-    The ridge turns a dependent row into a long step that ends when some weight reaches zero.
+    Rows may depend on each other. The ridge keeps the factor bounded, and such a row's step is
+    long and ends when some weight reaches zero.
     """
     size = len(gains)
     lower, step = np.zeros((size, size)), np.zeros(size)
@@ -28,14 +29,14 @@ def _newton_step(edges: Floats, curvature: Floats, gains: Floats, entering: bool
             entry = 0.0
             for i in range(len(curvature)):
                 entry += edges[a, i] * edges[b, i] * curvature[i]
-            ridge = 1e-14 * entry
+            ridge = 1e-12 * entry
             for c in range(b):
                 entry -= lower[a, c] * lower[b, c]
             if b < a:
                 lower[a, b] = entry / lower[b, b]
                 forward -= lower[a, b] * step[b]
             else:
-                lower[a, a] = np.sqrt(max(entry, ridge))
+                lower[a, a] = np.sqrt(max(entry, 0.0) + ridge)
         step[a] = forward / lower[a, a]
     if entering and step[size - 1] < 0:
         step[size - 1] = 0.0
@@ -124,6 +125,8 @@ def _project(form: Form, members: Floats, dual: Floats, point: Floats, weights: 
             total += weights[v]
             if weights[v] > weights[base]:
                 base = v
+        if not 0 < total < np.inf:
+            return False
         point[:] = 0.0
         for v in range(count):
             if weights[v] > 0:
