@@ -197,6 +197,7 @@ def from_files(folder, loss, signals):
     ("loss", "signals"),
     [
         (LOSS, SIGNALS),
+        ("ACTION,GOOD,,ROTTEN\nsell,0,,2.5\ntaste,1,,0\n", SIGNALS),
         ("0,2.5\n1,0", "none,none\nok,ok=0.25 bad=0.75"),
         ("\ufeff0;2,5\r\n1;0\r\n", "none;none\r\nok;ok = 0,25 bad = 0,75\r\n"),
         ("Apples\n\n" + LOSS, "move,rotten,good\ntaste,ok=0.25 bad=0.75,ok\nsell,none,none"),
@@ -225,6 +226,8 @@ def test_configs_round_trip(table):
 @pytest.mark.parametrize(
     ("loss", "signals", "message"),
     [
+        (LOSS.replace("taste", "sell"), SIGNALS, "an action is blank or repeated: sell, sell"),
+        ("action\nsell\ntaste\n", SIGNALS, "loss"),
         ("0,1\n1\n", SIGNALS, "loss.csv, row 2, column 2: the loss is missing"),
         ("0,1\n1,inf\n", SIGNALS, "loss.csv, line 2, column '2'"),
         (LOSS.replace("2.5", "NaN"), SIGNALS, "line 2, column 'rotten': the loss is missing"),

@@ -1,5 +1,7 @@
 import math
+import runpy
 from itertools import pairwise
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -275,3 +277,16 @@ def test_the_adversary_answers_the_last_action():
 def test_a_mismatched_problem_is_refused_before_round_one(keys, message):
     with pytest.raises(PolyhedgeError, match=message):
         planned("uniform", **{"feedback": APPLES, "losses": "outcomes", "horizon": 5, **keys})
+
+
+@pytest.mark.slow
+def test_regret_grows_at_the_rates_of_the_classes():
+    script = Path(__file__).parents[2] / "examples" / "partial_monitoring.py"
+    regrets = runpy.run_path(str(script))["regrets"]
+
+    def exponent(name, strategy):
+        short, long = (regrets(name, strategy, horizon, 16)[1] for horizon in (1000, 100_000))
+        return math.log(long / short, 100)
+
+    assert exponent("dynamic_pricing", FORECASTER) == pytest.approx(2 / 3, abs=0.06)
+    assert exponent("apple_tasting", "cbp") == pytest.approx(1 / 2, abs=0.08)

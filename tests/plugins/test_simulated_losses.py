@@ -2,6 +2,7 @@ import math
 import pickle
 from itertools import islice
 
+import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
@@ -131,6 +132,15 @@ def test_noise_follows_its_law(source, law):
     losses, means = sample(source, {"kind": "members", "members": [["a"]]}, 200, range(25))
     assert stats.kstest(losses.ravel(), law.cdf).pvalue > 1e-3
     np.testing.assert_allclose(means, law.mean())
+
+
+def test_nominal_costs_come_from_a_graph():
+    graph = nx.cycle_graph(4)
+    nx.set_edge_attributes(graph, {(u, v): 10 * u + v for u, v in graph.edges}, "length")
+    trees = polyhedge.decision_set("spanning_trees", graph=graph)
+    source = {"kind": "nominal", "costs": "length"}
+    assert sample(source, trees, 1)[1][0, 0].tolist() == [10 * u + v for u, v in trees.labels]
+    assert problem(source, trees).bound_losses.loss_range == (0, 23 * 1.5)
 
 
 def test_clipped_means_match_integration():

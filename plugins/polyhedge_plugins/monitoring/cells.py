@@ -42,7 +42,7 @@ class Cells:
     def pairs(self) -> Iterator[tuple[int, int]]:
         """The pairs of Pareto actions whose losses differ."""
         for first in self.pareto.tolist():
-            differs = self.differences(first).any(axis=1)
+            differs = np.asarray(self.differences(first).any(axis=1))
             yield from ((first, b) for b in self.pareto.tolist() if b > first and differs[b])
 
     def between(self, first: int, second: int) -> Bools:

@@ -32,6 +32,9 @@ class _Matrix:
         """The same cells in the order of these names, where both sides have names."""
         if self.actions is None or self.outcomes is None:
             return _Matrix(self.cells, actions, outcomes)
+        for what, names in (("an action", self.actions), ("an outcome", self.outcomes)):
+            if not all(names) or len(set(names)) < len(names):
+                raise InputError(f"the name of {what} is blank or repeated: {listing(names)}")
         actions, outcomes = actions or self.actions, outcomes or self.outcomes
         rows = _order("action", self.actions, actions)
         columns = _order("outcome", self.outcomes, outcomes)
@@ -72,9 +75,11 @@ def read_outcomes(file: InputFile, column: str, outcomes: Sequence[str]) -> Ints
 
 def _order(what: str, found: Sequence[str], wanted: Sequence[Any]) -> list[int]:
     names = [name_text(name) for name in wanted]
-    if sorted(names) != sorted(found):
-        raise InputError(f"the file's {what}s are {listing(found)}, not {listing(names)}")
-    return [list(found).index(name) for name in names]
+    for spelling in (str, str.casefold):
+        index = {spelling(name): place for place, name in enumerate(found)}
+        if len(index) == len(found) and sorted(index) == sorted(map(spelling, names)):
+            return [index[spelling(name)] for name in names]
+    raise InputError(f"the file's {what}s are {listing(found)}, not {listing(names)}")
 
 
 def _read_loss(file: Any) -> _Matrix:
@@ -86,10 +91,11 @@ def _read_loss(file: Any) -> _Matrix:
     edges = [*header, *(row[0] for row in rows)]
     if header[0].casefold() in _CORNERS or (rows and not any(map(is_number, edges))):
         table = read_table(file)
-        values = table.matrix(range(1, len(table.columns)))
+        used = [i for i, name in enumerate(table.columns) if i and (name or any(table.texts(i)))]
+        values = table.matrix(used)
         for row, column in np.argwhere(np.isnan(values)).tolist():
-            raise InputError(f"{table.place(row, column + 1)}: the loss is missing")
-        return _Matrix(values, table.texts(0), table.columns[1:])
+            raise InputError(f"{table.place(row, used[column])}: the loss is missing")
+        return _Matrix(values, table.texts(0), [table.columns[i] for i in used])
     if not is_number(header[0]):
         raise InputError(
             f"{file.path} begins with {header[0]!r}; give bare numbers, or name both the rows "

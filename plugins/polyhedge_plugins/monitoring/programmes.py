@@ -1,5 +1,7 @@
 """Linear programmes over outcome distributions, solved by OR-Tools' GLOP."""
 
+from typing import Any
+
 import numpy as np
 
 from polyhedge import Floats, UnsupportedError
@@ -26,7 +28,7 @@ def best_margin(
     margin_column = np.where(np.arange(len(rows)) < len(raised), -1.0, 0.0)
     lower = np.append(np.zeros(len(rows) - 1), 1.0)
     upper = np.where(np.arange(len(rows)) < len(raised) + len(rest[0]), np.inf, lower)
-    model = glop.ModelBuilderHelper()
+    model: Any = glop.ModelBuilderHelper()
     model.fill_model_from_sparse_data(
         np.append(np.zeros(width), -np.inf),
         np.ones(width + 1),
@@ -54,4 +56,5 @@ def best_margin(
 def row_basis(matrix: Floats) -> Floats:
     """Orthonormal rows that span the rows of `matrix`."""
     _, values, rows = np.linalg.svd(matrix, full_matrices=False)
-    return rows[values > MARGIN * values[0]]
+    basis: Floats = rows[values > MARGIN * values[0]]
+    return basis

@@ -32,7 +32,7 @@ def nearest_outcomes(game: MatrixGame, estimate: Floats) -> Floats:
     width = len(game.outcomes)
     rows = np.vstack([(game.chances - estimate[:, :, None]).reshape(-1, width), np.ones(width)])
     weights: Floats = nnls(rows, np.append(np.zeros(len(rows) - 1), 1.0), maxiter=50 * width)[0]
-    return weights / weights.sum()
+    return weights / float(weights.sum())
 
 
 def _highest_floor(game: MatrixGame, rows: Floats, outcomes: Floats) -> tuple[float, Floats]:

@@ -41,7 +41,8 @@ class SignalCounts:
         if not observation.seen.all():
             usual = self.frequencies(game)[proposal.actions > 0]
             signals = np.where(observation.seen[:, None] > 0, signals, usual)
-        return signals / proposal.memo["chance"][:, None]
+        signals /= proposal.memo["chance"][:, None]
+        return signals
 
 
 def explore(losses: Floats, rate: float, exploration: float, draws: Draws) -> Proposal:
