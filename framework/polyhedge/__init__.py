@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from polyhedge.protocols.losses import Opponent as Opponent
     from polyhedge.protocols.losses import Round as Round
     from polyhedge.protocols.measure import Measure as Measure
+    from polyhedge.protocols.one_run import OneRunStrategy as OneRunStrategy
+    from polyhedge.protocols.one_run import OneTurn as OneTurn
     from polyhedge.protocols.strategy import Bound as Bound
     from polyhedge.protocols.strategy import Needs as Needs
     from polyhedge.protocols.strategy import Proposal as Proposal
@@ -58,6 +60,7 @@ _HOMES = {
     "protocols.feedback": "Feedback Observation Reveals",
     "protocols.losses": "History Losses LossSource Opponent Round",
     "protocols.measure": "Measure",
+    "protocols.one_run": "OneRunStrategy OneTurn",
     "protocols.strategy": "Bound Needs Proposal Scale Setting Strategy Turn",
     "randomness": "Draws",
     "sets.base": "DecisionSet",

@@ -1,0 +1,64 @@
+"""`polyhedge check`."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from itertools import groupby
+
+import attrs
+import click
+
+from polyhedge.checks import Case, Outcome, cases
+from polyhedge.cli.notices import compilation_notice, print_json
+from polyhedge.report.text import printable
+
+_WORDS = {"passed": "passed", "failed": "failed", "not_run": "not run"}
+
+
+@click.command("check")
+@click.argument("package")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def check_command(package: str, as_json: bool) -> None:
+    """Test what each kind of the installed distribution PACKAGE claims, on its examples."""
+    results: list[tuple[Case, Outcome]] = []
+    with compilation_notice():
+        with redirect_stdout(sys.stderr):  # whatever a plugin prints stays out of the report
+            found = cases(package)
+        for (role, kind), group in groupby(found, lambda case: (case.role, case.kind)):
+            with redirect_stdout(sys.stderr):
+                latest = [(case, case.run()) for case in group]
+            results += latest
+            if not as_json:
+                click.echo("\n".join(map(printable, _lines(f"{role} {kind}", latest))))
+    counts = Counter(outcome.status for _, outcome in results)
+    if as_json:
+        rows = [
+            {"role": case.role, "kind": case.kind, "example": case.example, "check": case.check}
+            | attrs.asdict(outcome)
+            for case, outcome in results
+        ]
+        totals = {status: counts[status] for status in _WORDS}  # type: ignore[index]
+        print_json({"format": 1, "package": package, **totals, "checks": rows})
+    else:
+        click.echo(f"\n{package}: {_tally(results)}")
+    if counts["failed"]:
+        raise click.exceptions.Exit(1)
+
+
+def _tally(results: Sequence[tuple[Case, Outcome]]) -> str:
+    counts = Counter(_WORDS[outcome.status] for _, outcome in results)
+    return ", ".join(f"{counts[word]:,} {word}" for word in _WORDS.values() if counts[word])
+
+
+def _lines(title: str, results: Sequence[tuple[Case, Outcome]]) -> Iterator[str]:
+    """Checks that came to the same thing share a line."""
+    yield f"{title}: {_tally(results)}"
+    remarks: dict[tuple[int | None, Outcome], list[str]] = {}
+    for case, outcome in results:
+        if outcome.message:
+            remarks.setdefault((case.example, outcome), []).append(case.check)
+    for (example, outcome), names in remarks.items():
+        word = "FAILED" if outcome.status == "failed" else _WORDS[outcome.status]
+        where = "" if example is None else f" on examples[{example}]"
+        yield f"  {word} {', '.join(names)}{where}: {outcome.message}"
