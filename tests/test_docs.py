@@ -11,7 +11,7 @@ A page's blocks are taken in order, in an empty folder:
   Output that the page shows must match, with `...` for whatever varies.
 - A block that mentions examples/ gets a copy in which the studies are cut short, so its output is
   not compared. tests/test_examples.py and tests/test_classics.py play them in full.
-- A block that needs published data is left out unless POLYHEDGE_DATA is set.
+- Unless POLYHEDGE_DATA is set, a block that needs it is left out with the rest of its section.
 - Whatever installs something or starts a cluster is left to the tests of packaging and of clusters:
   that is `sh` blocks, programs other than polyhedge, and `--scheduler`.
 

@@ -34,20 +34,22 @@ def _tokens(page):
 def run_page(page):
     """Run the blocks of `page` in the current folder. Gives the lines of those that lacked data."""
     namespace, left_out, caption = {"__name__": "__main__"}, [], ""
-    absent = []
+    absent, waiting = [], False
     if not os.environ.get("POLYHEDGE_DATA"):
         absent = ["POLYHEDGE_DATA", *(str(c.relative_to(ROOT)) for c in CONFIGS if needs_data(c))]
     for token in _tokens(page):
         if token.type == "inline":
             caption = token.content
+        if token.type == "heading_open" and token.tag == "h2":
+            waiting = False
         if token.type != "fence":
             continue
         language, text, line = token.info.strip(), token.content, token.map[0] + 1
         named = re.match(r"# (\S+\.toml)\n", text) or re.search(r"(?m)^`(\S+\.\w+)`:\Z", caption)
         name, caption = named and named[1], ""
-        if language not in _ONLY_SHOWN and any(word in text for word in absent):
-            absent += [name] if name else []
+        if language not in _ONLY_SHOWN and (waiting or any(word in text for word in absent)):
             left_out.append(line)
+            waiting = True
             continue
         if "examples/" in text and not Path("examples").exists():
             copy_shortened(Path())
