@@ -63,7 +63,7 @@ def test_help_imports_nothing_heavy_and_names_every_command():
 def test_compare_prints_the_best_route_in_travel_order_and_why_a_pair_was_skipped(config):
     done = polyhedge("compare", config, "--out", config.parent / "out")
     assert done.exit_code == 0
-    assert "best fixed: loss 6,172,840: 007, NA" in done.stdout
+    assert "best fixed: loss 6,172,840, made of 007, NA" in done.stdout
     assert "skipped: exp3: needs a set of single items" in done.stdout
     summary = json.loads((config.parent / "out/summary.json").read_text())
     assert [cell["status"] for cell in summary["results"]] == ["ok", "skipped"]

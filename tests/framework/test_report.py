@@ -102,6 +102,15 @@ def test_the_drawing_shows_the_runs_in_which_its_best_member_was_best(tmp_path, 
     np.testing.assert_allclose(shares, best, atol=0.05)
 
 
+def test_a_study_in_which_nothing_played_is_written_and_replaces_old_figures(written, tmp_path):
+    folder = shutil.copytree(written[0], tmp_path / "out")
+    (folder / "figures/mine.png").write_text("mine")
+    polyhedge.compare(study(Jitter(trouble="unfit")), folder, workers=0)
+    loaded = Results.load(folder)
+    assert (loaded.table["status"].tolist(), len(loaded.curves)) == (["skipped"], 0)
+    assert os.listdir(folder / "figures") == ["mine.png"]
+
+
 def test_a_far_bound_gets_a_panel_of_its_own_and_a_dozen_curves_all_look_different():
     config = study({"kind": Jitter(promise=1e4), "noise": {"sweep": list(range(1, 13))}})
     results = polyhedge.compare(config, workers=0)

@@ -107,15 +107,20 @@ def test_any_edit_that_a_class_in_a_script_can_reach_changes_its_digest(number):
     assert before[1] != after[1] or number == "40"
 
 
-def test_an_edit_to_an_imported_module_changes_the_digest(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "my_rates.py").write_text("RATE = 1\n")
-    monkeypatch.delitem(sys.modules, "my_rates", raising=False)
-    module = __import__("my_rates")
-    before = Fingerprints().of(module)
-    assert Fingerprints().of(module) == before
-    (tmp_path / "my_rates.py").write_text("RATE = 2\n")
-    assert Fingerprints().of(module) != before
+@pytest.mark.parametrize("place", ["project", "site-packages"])
+def test_an_edit_to_the_module_of_a_class_changes_its_digest(tmp_path, monkeypatch, place):
+    file = tmp_path / place / "my_rates.py"
+    file.parent.mkdir()
+    source = "import polyhedge\n__version__ = '1'\nclass Mine(polyhedge.Measure): ...\nRATE = "
+    file.write_text(source + "1")
+    monkeypatch.syspath_prepend(file.parent)
+    sys.modules.pop("my_rates", None)
+    mine, prints = __import__("my_rates").Mine, Fingerprints()
+    before = prints.of(mine)
+    assert not prints.all_built_in
+    assert Fingerprints().of(mine) == before
+    file.write_text(source + "2")
+    assert Fingerprints().of(mine) != before
 
 
 def test_values_that_differ_get_different_digests_and_opaque_ones_never_match():
@@ -202,7 +207,8 @@ def has_ended(pid):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
-@pytest.mark.parametrize("stop", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
 def test_a_script_stopped_half_way_leaves_no_worker_and_resumes(tmp_path, stop):
     (tmp_path / "script.py").write_text(UNGUARDED)
     (tmp_path / "hold").touch()

@@ -1,6 +1,7 @@
 """What can be said of a problem before round one."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
@@ -22,6 +23,7 @@ from polyhedge.sets.capability import Capability
 from polyhedge.sets.exploration import EXPLORATIONS
 
 _SECONDS = 20.0
+_ALWAYS_EXPLORED = 100
 _MOST_EXPLORED = 800
 _MOST_DESIGNED = 300
 """Coordinates up to which explorations are built, and optimal designs that are not the default."""
@@ -34,7 +36,8 @@ class _Patience:
     def __init__(self, members: DecisionSet, thorough: bool) -> None:
         self._thorough = thorough
         self._dimension = members.dimension
-        self._deadline = time.process_time() + _SECONDS
+        small = members.dimension <= _ALWAYS_EXPLORED  # then only compiling can take long
+        self._deadline = math.inf if small else time.process_time() + _SECONDS
         if not thorough and members.has(Capability.EXPLORATION):
             # A spanner takes several oracle calls for each coordinate.
             costs = np.random.default_rng(0).random((2, 1, members.dimension))

@@ -64,7 +64,9 @@ class Fingerprints:
                 self.plugins.add(package)
                 found = versions.plugin_version(package)
             elif versions.is_library(package):
-                found = str(getattr(sys.modules.get(package), "__version__", ""))
+                version = getattr(sys.modules.get(package), "__version__", None)
+                standard = package in sys.stdlib_module_names
+                found = "" if standard else str(version or versions.source_digest(package))
             else:
                 found = versions.source_digest(package)
             self._origins[package] = found
@@ -138,6 +140,10 @@ class Fingerprints:
         package = module.partition(".")[0]
         yield from (value.__qualname__, self.origin(module))
         installed = package in versions.plugin_packages() or versions.is_library(package)
+        is_component = isinstance(value, type) and issubclass(value, Component)
+        if is_component and versions.is_library(package):  # reinstalled, it may keep its version
+            installed = False
+            yield versions.source_digest(package)
         if installed and "<locals>" not in value.__qualname__:
             return
         if not installed:

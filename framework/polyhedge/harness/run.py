@@ -67,6 +67,7 @@ def compare(
                 if folder is not None:
                     from polyhedge.report.folder import write_folder
 
+                    shown.say("Writing the tables, the figures and the report.")
                     write_folder(folder, results, study, cells, store)
             except KeyboardInterrupt as interruption:
                 if folder is not None:

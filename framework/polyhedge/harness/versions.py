@@ -30,13 +30,13 @@ def library_versions() -> dict[str, str]:
 
 def is_library(package: str) -> bool:
     """Whether `package` is installed code that is no plugin, and so is known by its version."""
-    if package in plugin_packages():
+    if package in plugin_packages() or package == "__main__":
         return False
-    if package in sys.stdlib_module_names:
-        return True
-    file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
-    installed = {"site-packages", "dist-packages"} & set(file.parts)
-    return bool(installed) or file.is_relative_to(sysconfig.get_path("stdlib"))
+    name = getattr(sys.modules.get(package), "__file__", None)
+    if name is None:
+        return package in sys.stdlib_module_names
+    installed = {"site-packages", "dist-packages"} & set(Path(name).parts)
+    return bool(installed) or Path(name).is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def source_digest(package: str) -> str:

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import matplotlib.style
@@ -19,7 +20,7 @@ from polyhedge.harness.summary import Cell, play_shares
 from polyhedge.report.curves import regret_figure
 from polyhedge.report.graphs import MOST_VISITS, can_draw, graph_figure
 from polyhedge.report.page import report_page
-from polyhedge.report.tables import MOST_FIGURES
+from polyhedge.report.tables import MOST_DRAWINGS, MOST_FIGURES
 
 
 def write_folder(
@@ -36,7 +37,9 @@ def write_folder(
     with matplotlib.style.context(["default", {"pdf.fonttype": 42}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables beside them have it
         for case, row, stem in zip(study.problems, cells, stems, strict=False):
-            for kind, figure in _figures(results, case, row, store):
+            drawn = sum("graph" in kinds for kinds in pictures.values())
+            figures = _figures(results, case, row, store)
+            for kind, figure in islice(figures, None if drawn < MOST_DRAWINGS else 1):
                 name = f"figures/{kind}-{stem}"
                 pictures.setdefault(case.name, {})[kind] = _save(figure, folder / f"{name}.png")
                 figure.set_layout_engine("none")  # laid out once is enough

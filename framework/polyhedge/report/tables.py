@@ -13,6 +13,8 @@ Cells: TypeAlias = Sequence[Mapping[str, Any]]
 
 MOST_FIGURES = 24
 """Figures are written for this many problems, the first in the study."""
+MOST_DRAWINGS = 8
+"""Of those, this many get a drawing of their graph, which costs more than the curves."""
 MOST_CURVES = 16
 """A figure shows this many strategies, the best."""
 
@@ -83,8 +85,9 @@ def _best_fixed(cells: Cells) -> list[tuple[str, str]]:
     alike = all(cell["best_fixed_loss"] == first["best_fixed_loss"] for cell in cells)
     text = f"loss {number(first['best_fixed_loss'], 12 if best['runs'] == runs else 6)}"
     text += "" if alike else f" in the games of {first['strategy']}"
-    text += f" on average; in {best['runs']:,} of {runs:,} runs it was" * (best["runs"] < runs)
-    return [("best fixed", f"{text}: {listing(map(label_text, best['labels']), 200) or 'empty'}")]
+    text += f" on average; in {best['runs']:,} of {runs:,} runs" * (best["runs"] < runs)
+    labels = listing(map(label_text, best["labels"]), 200) or "nothing"
+    return [("best fixed", f"{text}, made of {labels}")]
 
 
 def as_text(problems: Mapping[str, Cells]) -> str:
