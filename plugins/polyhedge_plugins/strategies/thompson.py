@@ -20,9 +20,10 @@ class Thompson(StatisticalStrategy):
     A coordinate with n readings, mean m and squared deviations S is drawn from
     N(m, (S + pooled + doubt)/n²). `pooled` is the variance over all coordinates: relative to m² for
     non-negative losses, whose noise grows with their size, and absolute otherwise. `doubt` is
-    4 (m - lowest)²/n², for the lowest reading anywhere. It is not divided by n² while the readings
-    are all equal, so that a run of bad luck in 0/1 losses does not pass for certainty. A discount
-    widens the draw only through the count behind m, not through its estimate of the variance.
+    4 (m - lowest)²/n², for the lowest reading anywhere. While the readings are all equal it is
+    (m - lowest)², or 4 times that at the highest value, so that neither a stuck sensor nor bad luck
+    in 0/1 losses passes for certainty. A discount shrinks the count behind m, and leaves the
+    estimate of the variance as it is.
 
     With non-negative losses draws are clipped at zero and unseen coordinates are free; otherwise
     these are drawn below the lowest reading. No step depends on the unit. One oracle call a round.
@@ -33,9 +34,11 @@ class Thompson(StatisticalStrategy):
         float, Parameter("Multiplies each draw's standard deviation.", above=0, maximum=1e6)
     ] = 1.0
 
+    wary_of_repeats = True
+
     def propose(self, setting: Setting, state: Statistics, turn: Turn) -> Proposal:
         costs = turn.draws.normal(setting.decision_set.dimension)
-        arrays = state.counts, state.means, state.squares, state.read, state.lowest
+        arrays = state.counts, state.means, state.squares, state.read, state.lowest, state.highest
         _draw_costs(costs, *arrays, self.spread, setting.signed)
         return Proposal(turn.choices.argmin(costs))
 
@@ -48,6 +51,7 @@ def _draw_costs(
     squares: Floats,
     read: Floats,
     lowest: Floats,
+    highest: Floats,
     spread: float,
     signed: bool,
 ) -> None:
@@ -72,12 +76,13 @@ def _draw_costs(
         size = size / known if size > 0 else noise if noise > 0 else 1.0
         relative = 0.0 if signed else guess + (noise / level if level > 0 else 0.0)
         absolute = guess * size + (noise / voices if voices > 0 else 0.0) if signed else 0.0
-        low, floor = lowest[run], -math.inf if signed else 0.0
+        low, high, floor = lowest[run], highest[run], -math.inf if signed else 0.0
         unseen = min(low, 0.0) - math.sqrt(size) if signed else 0.0
         blur = math.sqrt(size) if signed else 0.0
         for at in range(dimension):
             pooled = absolute + relative * mean[at] * mean[at]
-            fading = inverses[at] ** 2 if square[at] > 0 else 1.0
+            tied = 1.0 if mean[at] >= high else 0.25
+            fading = inverses[at] ** 2 if square[at] > 0 else tied
             doubt = _DOUBT * (mean[at] - low) ** 2 * fading
             variance = variances[at] + (pooled + doubt) * inverses[at]
             drawn = mean[at] + spread * out[at] * math.sqrt(variance / count[at])

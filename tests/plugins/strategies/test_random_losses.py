@@ -214,3 +214,15 @@ def test_thompson_comes_within_one_percent_on_aarhus(data):
     routes = {"kind": "paths", "graph": graph, "source": 4364, "target": 3977}
     record = played("thompson", 16, set=routes, feedback="semi_bandit", losses=losses)
     assert record.loss[:, -1].max() < 1.01 * 6_514_841
+
+
+def test_thompson_outlasts_a_sensor_that_starts_out_stuck():
+    rng = np.random.default_rng(0)
+    rows = rng.normal([240.0, 200.0, 300.0], 20, (3000, 3))
+    rows[:500, 1] = 255.0
+    driver = Driver(
+        "thompson", decision_set("experts", count=3), "semi_bandit", limits=None, runs=8
+    )
+    driver.play(rows[:500])
+    assert (driver.state.counts[:, 1] < 2.5 * math.sqrt(500)).all()
+    assert driver.actions(rows[500:])[-100:, :, 1].mean() > 0.8

@@ -1,7 +1,7 @@
 """Per-coordinate means and variances, for the strategies that treat losses as random."""
 
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import attrs
 import numpy as np
@@ -30,7 +30,7 @@ FEWEST = 1e-12
 
 @attrs.define(eq=False)
 class Statistics:
-    """Discounted sufficient statistics, by Welford's rule; each is (runs, d) but `lowest`.
+    """Discounted sufficient statistics, by Welford's rule; all but the last two are (runs, d).
 
     A coordinate that has been played and never reported stands at the mean of the others, with its
     plays as its count, so that silence does not look free. Its first reading replaces both.
@@ -44,10 +44,14 @@ class Statistics:
     """How many readings there have been, with no discount."""
     lowest: Floats
     """(runs,): the lowest reading of any coordinate; 0 before the first."""
+    highest: Floats
 
-    def add(self, observation: Observation, played: Floats, discount: float) -> None:
-        arrays = self.counts, self.means, self.squares, self.read, self.lowest
-        _add(*arrays, observation.values, observation.seen, played, discount)
+    def add(self, observation: Observation, played: Floats, discount: float, wary: bool) -> None:
+        """If `wary`, k readings that are all equal count as about 2√k, since a stuck sensor or a
+        filled gap repeats itself. The two extremes are exempt, so 0/1 losses count in full.
+        """
+        arrays = self.counts, self.means, self.squares, self.read, self.lowest, self.highest
+        _add(*arrays, observation.values, observation.seen, played, discount, wary)
 
 
 @kernel
@@ -57,10 +61,12 @@ def _add(
     squares: Floats,
     read: Floats,
     lowest: Floats,
+    highest: Floats,
     values: Floats,
     seen: Floats,
     played: Floats,
     discount: float,
+    wary: bool,
 ) -> None:
     runs, dimension = counts.shape
     for run in range(runs):
@@ -78,12 +84,14 @@ def _add(
             value = values[run, at]
             if read[run, at] == 0:
                 if not read[run].any():
-                    lowest[run] = value
+                    lowest[run] = highest[run] = value
                 counts[run, at], means[run, at] = 0.0, value
-            lowest[run] = min(lowest[run], value)
+            lowest[run], highest[run] = min(lowest[run], value), max(highest[run], value)
             step = value - means[run, at]
-            counts[run, at] += 1
-            read[run, at] += 1
+            stuck = step == 0 and squares[run, at] == 0 and lowest[run] < value < highest[run]
+            weight = 2 / max(read[run, at], 2.0) if wary and stuck else 1.0
+            counts[run, at] += weight
+            read[run, at] += weight
             means[run, at] += step / counts[run, at]
             squares[run, at] += step * (value - means[run, at])
         _stand_in(counts[run], means[run], read[run])
@@ -121,6 +129,7 @@ class StatisticalStrategy(Strategy[Statistics]):
         Parameter("Expected values, as an attribute, list or table; each counts as one reading."),
     ] = None
 
+    wary_of_repeats: ClassVar[bool] = False
     examples = ({}, {"discount": 0.99})
 
     def needs(self) -> Needs:
@@ -137,7 +146,7 @@ class StatisticalStrategy(Strategy[Statistics]):
 
     def start(self, setting: Setting, runs: int) -> Statistics:
         counts, means, squares, read = np.zeros((4, runs, setting.decision_set.dimension))
-        state = Statistics(counts, means, squares, read, np.zeros(runs))
+        state = Statistics(counts, means, squares, read, np.zeros(runs), np.zeros(runs))
         if self.nominal is not None:
             costs = np.tile(setting.scaled(setting.decision_set.vector(self.nominal)), (runs, 1))
             self.warm_start(setting, state, Observation(costs, np.ones(costs.shape)))
@@ -146,10 +155,10 @@ class StatisticalStrategy(Strategy[Statistics]):
     def update(
         self, setting: Setting, state: Statistics, proposal: Proposal, observation: Observation
     ) -> None:
-        state.add(observation, proposal.actions, self.discount)
+        state.add(observation, proposal.actions, self.discount, self.wary_of_repeats)
 
     def warm_start(self, setting: Setting, state: Statistics, readings: Observation) -> None:
-        state.add(readings, readings.seen, self.discount)
+        state.add(readings, readings.seen, self.discount, self.wary_of_repeats)
 
     def log_time(self, turn: Turn) -> float:
         """ln t for confidence bounds, where t stops at the length of the discounted memory."""
