@@ -13,6 +13,7 @@ from polyhedge.config.build import build
 from polyhedge.config.context import Context
 from polyhedge.config.export import to_config
 from polyhedge_plugins.monitoring import classify_game, matrix_game, named, target, worst_case
+from polyhedge_plugins.monitoring.programmes import best_margin
 from polyhedge_plugins.monitoring.rustichini import nearest_outcomes
 
 MATCHING = [[0, 1], [1, 0]]
@@ -279,3 +280,14 @@ def test_faults_in_matrices_name_the_cell(loss, signals, message):
 def test_parameters_must_agree(table, message):
     with pytest.raises(PolyhedgeError, match=message):
         model(**table)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_programmes_end_on_rows_that_nearly_coincide(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.random((8, 8)) * 1e-9
+    rows[rng.integers(8), rng.integers(8)] = 1
+    for matrix, value in ((rows, 0), (1 - rows, 1)):
+        margin, outcomes = best_margin(matrix)
+        assert (margin, (matrix @ outcomes).min()) == pytest.approx((value, value), abs=1e-6)
+        assert outcomes.sum() == pytest.approx(1)

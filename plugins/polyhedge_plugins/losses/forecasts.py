@@ -141,7 +141,7 @@ class Forecasts(LossSource):
             place = truth.place(partners[row], column)
             place = table.place(rows[row], positions[index]) if index < len(positions) else place
             raise InputError(
-                f"{place}: the value is missing; set skip_incomplete = true to leave out such rounds"
+                f"{place}: the value is missing; skip_incomplete = true leaves out such rounds"
             )
         whole = ~gaps.any(axis=1)
         if not whole.any():

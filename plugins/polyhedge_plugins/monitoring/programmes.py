@@ -9,6 +9,14 @@ from polyhedge import Floats, UnsupportedError
 MARGIN = 1e-9
 """A margin counts as positive above this, on rows whose largest entry is 1."""
 
+_SETTINGS = (
+    "use_preprocessing: false use_scaling: false "
+    "primal_feasibility_tolerance: 1e-10 dual_feasibility_tolerance: 1e-10",
+    "use_preprocessing: false use_scaling: false use_dual_simplex: true",
+    "",
+)
+"""Tried in turn: tight tolerances can cycle on rows that nearly coincide."""
+
 
 def best_margin(
     raised: Floats, nonnegative: Floats | None = None, zero: Floats | None = None
@@ -38,13 +46,14 @@ def best_margin(
         csr_matrix(np.column_stack([rows, margin_column])),
     )
     model.set_maximize(True)
-    solver = glop.ModelSolverHelper("glop")
-    solver.set_solver_specific_parameters(
-        "use_preprocessing: false use_scaling: false "
-        "primal_feasibility_tolerance: 1e-10 dual_feasibility_tolerance: 1e-10"
-    )
-    solver.solve(model)
-    if solver.status() != glop.SolveStatus.OPTIMAL:
+    for settings in _SETTINGS:
+        solver = glop.ModelSolverHelper("glop")
+        limit = 1000 + 50 * sum(rows.shape)
+        solver.set_solver_specific_parameters(f"{settings} max_number_of_iterations: {limit}")
+        solver.solve(model)
+        if solver.status() == glop.SolveStatus.OPTIMAL:
+            break
+    else:
         raise UnsupportedError(
             f"a linear programme of this game ended as {solver.status().name}; "
             "its entries may differ by too many orders of magnitude"
