@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 from pkgutil import resolve_name
-from typing import Any
 
 import attrs
 import pluggy
