@@ -1,4 +1,5 @@
 import pickle
+import signal
 from fractions import Fraction
 from itertools import permutations
 
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from ortools.sat.python import cp_model
 
 from polyhedge import InputError
-from polyhedge_sets.solvers.cp_sat import CpSatOracle
+from polyhedge_sets.solvers.cp_sat import CpSatOracle, new_solver, solve
 from polyhedge_sets.solvers.scaling import integer_costs
 
 PERMUTATIONS = np.array([np.eye(4)[list(order)].ravel() for order in permutations(range(4))])
@@ -76,3 +77,21 @@ def test_a_stopped_search_brackets_the_optimum_in_the_costs_units(effort):
     value, best = member @ costs.ravel(), costs[linear_sum_assignment(costs)].sum()
     assert -1e-18 <= value - gap <= best + 1e-18
     assert gap > 0 or effort > 1e-9
+
+
+def test_ctrl_c_stops_a_search_that_makes_no_call_into_python():
+    class Impatient(cp_model.CpSolver):
+        def solve(self, *given):
+            signal.raise_signal(signal.SIGINT)
+            self.status = super().solve(*given).name
+
+    model, rng = cp_model.CpModel(), np.random.default_rng(0)
+    bits = [model.new_bool_var("") for _ in range(50)]
+    for row in rng.integers(0, 100, (6, 50)).tolist():  # a market split, which takes hours
+        model.add(cp_model.LinearExpr.weighted_sum(bits, row) == sum(row) // 2)
+    solver = Impatient()
+    solver.parameters = new_solver(effort=20.0).parameters
+    with pytest.raises(KeyboardInterrupt):
+        solve(solver, model)
+    assert solver.status == "UNKNOWN"
+    assert solver.deterministic_time < 10

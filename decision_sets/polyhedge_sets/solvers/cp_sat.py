@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 from typing import Any
 
@@ -42,8 +43,20 @@ def new_solver(effort: float | None = None) -> Any:
 
 
 def solve(solver: Any, model: Any, callback: Any = None) -> str:
-    """The status: OPTIMAL, FEASIBLE, INFEASIBLE or UNKNOWN."""
-    status: str = solver.solve(model, callback).name
+    """The status: OPTIMAL, FEASIBLE, INFEASIBLE or UNKNOWN.
+
+    The search has a thread of its own, so that this one can hear Ctrl-C and stop it.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        search = pool.submit(solver.solve, model, callback)
+        try:
+            while not search.done():
+                wait([search], timeout=0.1)
+        finally:
+            while not search.done():  # a stop is lost if the search has yet to begin
+                solver.stop_search()
+                wait([search], timeout=0.01)
+    status: str = search.result().name
     if status == "MODEL_INVALID":
         raise InputError(f"CP-SAT rejects the model: {model.validate() or solver.solution_info()}")
     return status
