@@ -1,5 +1,6 @@
 """From a package or some classes to the cases that apply to them."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib import metadata
@@ -12,6 +13,7 @@ from polyhedge.checks.expect import Check, FaultError, expect
 from polyhedge.checks.members import SetSubject
 from polyhedge.checks.partners import Partners
 from polyhedge.errors import InputError, PluginError, suggestion
+from polyhedge.parameters import Parameter, fields_of
 
 _BUILT_IN = "polyhedge"
 
@@ -69,10 +71,21 @@ def registered(entry: Entry, rivals: Sequence[Entry]) -> None:
         examples = _examples(entry)
     except PluginError as error:
         raise FaultError(str(error)) from error
+    _expect_parameters(entry.load())
     expect(examples, "`examples` is empty, so nothing can be checked")
     for other in rivals:
         clashes = other is not entry and (other.role, other.kind) == (entry.role, entry.kind)
         expect(not clashes, f"{other.package} registers this name too, so neither can be used")
+
+
+def _expect_parameters(cls: type) -> None:
+    """Either slip would otherwise show only as a key of config that is unknown."""
+    names = {field.name for field in fields_of(cls)}
+    expect("examples" not in names, "its annotation makes `examples` a parameter; remove it")
+    for name, annotation in inspect.get_annotations(cls).items():
+        described = any(isinstance(n, Parameter) for n in getattr(annotation, "__metadata__", ()))
+        fault = f"config cannot set `{name}`; decorate the class with @polyhedge.component"
+        expect(name in names or not described, fault)
 
 
 def _examples(entry: Entry) -> Sequence[Mapping[str, Any]]:

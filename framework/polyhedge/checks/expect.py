@@ -102,6 +102,6 @@ def noted(where: str) -> Iterator[None]:
     """Add `where` to whatever goes wrong in the block."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         error.add_note(where)
         raise

@@ -106,6 +106,8 @@ def no_leak(subject: FeedbackSubject) -> None:
             mine, theirs = (_with_bases(getattr(each, name)) for each in (told, other))
             for depth, pair in enumerate(zip(mine, theirs, strict=False)):
                 fault = f"hidden losses or their means leak through `{name}{'.base' * depth}`"
+                if np.array_equal(*pair):
+                    fault += ", in the sign of a zero; mask with np.where, not by multiplying"
                 expect(identical(*pair), fault)
     if not compared:
         raise CannotRunError("`seen` changes with the hidden losses, so nothing is surely hidden")

@@ -17,6 +17,10 @@ MOST_BRUTE_FORCE = 12
 """Up to this many coordinates, the oracle is asked about every 0/1 vector."""
 
 
+def all_vectors(dimension: int) -> Floats:
+    return (np.arange(2**dimension)[:, None] >> np.arange(dimension) & 1).astype(np.float64)
+
+
 def claims(capability: Capability) -> Callable[["SetSubject"], bool]:
     return lambda subject: subject.component.has(capability)
 
@@ -57,7 +61,7 @@ class SetSubject(Subject[DecisionSet]):
             return self.component.member_matrix
         dimension = self.component.dimension
         if dimension <= MOST_BRUTE_FORCE:
-            wishes = (np.arange(2**dimension)[:, None] >> np.arange(dimension) & 1).astype(float)
+            wishes = all_vectors(dimension)
         else:
             wishes = np.random.default_rng(0).random((256, dimension))
         return np.unique(self.ask(1 - (1 + self.signed) * wishes) + 0.0, axis=0)

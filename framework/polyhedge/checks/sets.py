@@ -8,9 +8,11 @@ import numpy as np
 
 from polyhedge.arrays import Floats, row_dots
 from polyhedge.checks.expect import Check, FaultError, expect, expect_close, shown
-from polyhedge.checks.members import SetSubject, claims
+from polyhedge.checks.members import SetSubject, all_vectors, claims
 from polyhedge.labels import label_text
 from polyhedge.sets.capability import Capability
+
+_MOST_EXHAUSTIVE = 5
 
 
 def labels(subject: SetSubject) -> None:
@@ -22,12 +24,15 @@ def labels(subject: SetSubject) -> None:
 
 
 def membership(subject: SetSubject) -> None:
-    """Each member is listed once, and `contains` agrees with the list, near members too."""
+    """Each member is listed once, and `contains` agrees with the list, on other vectors too."""
     members, rng = subject.members, np.random.default_rng(0)
     expect(len(subject.places) == len(members), "list_members gives some member more than once")
     chosen = members[rng.permutation(len(members))[:32]]
     nearby = np.abs(chosen - (rng.random(chosen.shape) * members.shape[1] < 1.5))
-    for vector in np.unique(np.vstack([chosen, nearby]), axis=0):
+    if members.shape[1] <= _MOST_EXHAUSTIVE:
+        nearby = all_vectors(members.shape[1])
+    answers = subject.ask(rng.random((8, members.shape[1])))
+    for vector in np.unique(np.vstack([chosen, nearby, answers]), axis=0):
         listed = (vector != 0).tobytes() in subject.places
         fault = f"list_members {'gives' if listed else 'omits'} {shown(vector)}, but `contains`"
         fault += f", which by default asks the oracle, says {not listed}"

@@ -77,6 +77,7 @@ def global_random_state(subject: Subject[Any]) -> None:
         return {"numpy.random": (key.tobytes(), rest), "random": random.getstate()}
 
     _ = subject.usual  # a library may draw when it is first imported
+    random.random(), np.random.random()  # noqa: NPY002  (or seeding them alike would not show)
     before = states()
     subject.trace(subject.make(), RUNS)
     for module, state in states().items():
