@@ -1,0 +1,175 @@
+"""Every strategy of the catalogue on every set under every feedback model, and for long."""
+
+from functools import cache
+
+import attrs
+import numpy as np
+import pytest
+
+import polyhedge
+from polyhedge import Capability, InputError, UnsupportedError
+from polyhedge.catalogue import default_catalogue
+from polyhedge.config.build import build
+from polyhedge.game.compatibility import fit
+from polyhedge.game.loop import play
+from polyhedge.game.problem import Problem
+from polyhedge.protocols.feedback import Feedback
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+CATALOGUE = default_catalogue()
+STRATEGIES = CATALOGUE.kinds("strategy")
+
+
+def example(role, kind):
+    return {"kind": kind, **CATALOGUE.entry(role, kind).load().examples[0]}
+
+
+def problem_of(members, feedback, horizon):
+    feedback = build(Feedback, feedback)
+    losses = "outcomes" if feedback.needs_outcomes else {"kind": "bernoulli", "gap": 0.4}
+    table = {"set": members, "feedback": feedback, "losses": losses}
+    return build(Problem, table | {"horizon": horizon, "measures": []})
+
+
+@cache
+def problems():
+    """By set and feedback. A model that implies a set, as a game does, is played on that."""
+    sets = {k: build(polyhedge.DecisionSet, example("set", k)) for k in CATALOGUE.kinds("set")}
+    found = {}
+    for model in CATALOGUE.kinds("feedback"):
+        feedback = build(Feedback, example("feedback", model))
+        for kind, members in sets.items():
+            try:
+                feedback.check(members)
+            except InputError:
+                assert feedback.implied_set()
+            else:
+                found[kind, model] = problem_of(members, feedback, 5)
+        if implied := feedback.implied_set():
+            found[implied["kind"], model] = problem_of(None, feedback, 5)
+    return found
+
+
+def plan_of(kind, problem):
+    parameters = {"costs": [1.0] * problem.decision_set.dimension} if kind == "fixed" else {}
+    return fit(polyhedge.strategy(kind, **parameters), problem.setting)
+
+
+class Spy:
+    """A strategy that keeps hold of the state it starts."""
+
+    def __init__(self, strategy):
+        self.strategy = strategy
+
+    def __getattr__(self, name):
+        return getattr(self.strategy, name)
+
+    def start(self, setting, runs):
+        self.state = self.strategy.start(setting, runs)
+        return self.state
+
+
+def numbers(state, place="state"):
+    if attrs.has(type(state)):
+        state = attrs.asdict(state, recurse=False)
+    if isinstance(state, dict | list | tuple):
+        for key, item in state.items() if isinstance(state, dict) else enumerate(state):
+            yield from numbers(item, f"{place}.{key}")
+    elif isinstance(state, np.ndarray | float):
+        yield place, state
+
+
+def assert_plays_soundly(problem, plan, runs):
+    """Only members are played, the state ends finite, and the regret is that of the play."""
+    members, spy = problem.decision_set.member_matrix, Spy(plan.strategy)
+    known = {member.tobytes() for member in members}
+    paid, totals = np.zeros(runs), np.zeros((runs, members.shape[1]))
+
+    def watch(losses, proposal):
+        assert all(action.tobytes() in known for action in proposal.actions + 0.0)
+        paid[:] += np.vecdot(proposal.actions, losses.losses)
+        totals[:] += losses.losses
+
+    record = play(problem, attrs.evolve(plan, strategy=spy), runs=range(runs), watch=watch)
+    assert [place for place, values in numbers(spy.state) if not np.isfinite(values).all()] == []
+    assert record.rounds[-1] == problem.rounds
+    assert record.regret[:, -1] == pytest.approx(paid - (totals @ members.T).min(axis=1))
+
+
+@pytest.mark.parametrize("kind", STRATEGIES)
+def test_a_strategy_plays_each_problem_or_says_why_not(kind):
+    reasons = {}
+    for name, problem in problems().items():
+        try:
+            plan = plan_of(kind, problem)
+        except UnsupportedError as error:
+            reasons[name] = str(error)
+            continue
+        try:
+            assert_plays_soundly(problem, plan, runs=2)
+        except Exception as error:
+            error.add_note(f"on {name}")
+            raise
+    assert len(reasons) < len(problems())
+    assert [reason for reason in reasons.values() if "need" not in reason] == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "models", "capability"),
+    [
+        ("auto", {"full", "semi_bandit", "bandit", "signal_matrix"}, None),
+        ("follow_the_leader", {"full"}, None),
+        ("thompson", {"full", "semi_bandit"}, None),
+        ("comband", {"full", "semi_bandit", "bandit"}, None),
+        ("exp3", {"full", "semi_bandit", "bandit"}, Capability.SINGLE_CHOICE),
+    ],
+)
+def test_nothing_is_refused_that_the_method_can_do(kind, models, capability):
+    due = [
+        problem
+        for (_, model), problem in problems().items()
+        if model in models and (capability is None or problem.decision_set.has(capability))
+    ]
+    assert len(due) >= (len(models) if capability else len(CATALOGUE.kinds("set")))
+    for problem in due:
+        plan_of(kind, problem)
+
+
+def test_feedback_is_never_made_richer():
+    with pytest.raises(UnsupportedError, match="needs full feedback, not semi_bandit"):
+        plan_of("follow_the_leader", problems()["paths", "semi_bandit"])
+    with pytest.raises(UnsupportedError, match="feedback, not bandit"):
+        plan_of("thompson", problems()["paths", "bandit"])
+
+
+HORIZON = 1_000_000
+PAIRS, ARMS = {"kind": "m_sets", "items": 4, "choose": 2}, {"kind": "experts", "count": 3}
+POOREST_FIRST = [
+    (PAIRS, "bandit"),
+    (PAIRS, "semi_bandit"),
+    (ARMS, "bandit"),
+    (PAIRS, "full"),
+    (ARMS, "full"),
+    (None, {"kind": "signal_matrix", "game": "apple_tasting"}),
+]
+"""Importance weights, which poor feedback calls for, are what may overflow."""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", STRATEGIES)
+def test_a_strategy_stays_finite_over_a_million_rounds(kind):
+    for members, feedback in POOREST_FIRST:
+        problem = problem_of(members, feedback, HORIZON)
+        try:
+            plan = plan_of(kind, problem)
+        except UnsupportedError:
+            continue
+        return assert_plays_soundly(problem, plan, runs=1)
+    return pytest.fail("it fits none of the problems")
+
+
+@pytest.mark.slow
+def test_mirror_descent_stays_finite_over_a_million_rounds_on_a_listed_set():
+    problem = problem_of({"kind": "hamiltonian_cycles", "nodes": 6}, "semi_bandit", HORIZON)
+    assert_plays_soundly(problem, plan_of("lin_exp", problem), runs=1)
