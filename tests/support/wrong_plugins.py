@@ -17,6 +17,7 @@ from polyhedge import (
     Measure,
     Needs,
     Observation,
+    OneRunStrategy,
     Opponent,
     Parameter,
     Proposal,
@@ -101,6 +102,19 @@ class TiesBrokenByRow(Pairs):
 class ShortList(Pairs):
     def list_members(self):
         return list(super().list_members())[:-1]
+
+
+@caught_by("oracle", "as indices into `labels`, from 0 to 2, not ['a', 'b']")
+class ListsLabels(DecisionSet):
+    labels = ("a", "b", "c")
+
+    def list_members(self):
+        return [["a", "b"], ["c"]]
+
+
+@caught_by("oracle", "OnlyLabels has no `argmin` of its own")
+class OnlyLabels(DecisionSet):
+    labels = ("a", "b", "c")
 
 
 @caught_by("labels", "2 coordinates have the label 3")
@@ -291,6 +305,43 @@ class PlaysTwoArms(Softmax):
         return Proposal(actions + np.roll(actions, 1, axis=1))
 
 
+@caught_by("plays_members", "Needs takes a tuple of `Reveals`")
+class NeedsWithoutComma(Softmax):
+    def needs(self):
+        return Needs(Reveals.BANDIT)
+
+
+@caught_by("plays_members", "propose must return a Proposal, not a ndarray")
+class ProposesBareActions(Softmax):
+    def propose(self, setting, state, turn):
+        return super().propose(setting, state, turn).actions
+
+
+class Ucb(OneRunStrategy):
+    """In plain Python, one run at a time."""
+
+    def needs(self):
+        return Needs((Reveals.BANDIT,), (Capability.SINGLE_CHOICE,))
+
+    def start_one(self, setting):
+        return [{"sum": 0.0, "count": 0} for _ in setting.decision_set.labels]
+
+    def propose_one(self, setting, state, turn):
+        bounds = [(arm["sum"] - arm["count"] ** 0.5 - 1) / (arm["count"] + 1) for arm in state]
+        best = bounds.index(min(bounds))
+        return Proposal([int(arm == best) for arm in range(len(state))], memo={"arm": best})
+
+    def update_one(self, setting, state, proposal, observation):
+        state[proposal.memo["arm"]]["sum"] += observation.values
+        state[proposal.memo["arm"]]["count"] += 1
+
+
+@caught_by("plays_members", "propose_one must return a Proposal, not a list")
+class ProposesABareAction(Ucb):
+    def propose_one(self, setting, state, turn):
+        return super().propose_one(setting, state, turn).actions
+
+
 @caught_by("stated_marginals", "the stated marginals are wrong")
 class MisstatesMarginals(Softmax):
     def uniforms(self, turn):
@@ -317,7 +368,7 @@ class RemembersOutsideItsState(Softmax):
         super().update(setting, self.state, proposal, observation)
 
 
-@caught_by("save_and_resume", "holds a set, which cannot be saved")
+@caught_by("save_and_resume", "dicts with text keys and attrs classes")
 class UnsaveableState(Softmax):
     def start(self, setting, runs):
         return super().start(setting, runs) | {"tried": set()}
@@ -488,4 +539,4 @@ class StartsAtInfinity(Measure):
         return _Payments([np.inf])
 
 
-SOUND = (OraclePairs, Pairs, Softmax, ReadsTheBase, Readings, Coins, Paid)
+SOUND = (OraclePairs, Pairs, Softmax, Ucb, ReadsTheBase, Readings, Coins, Paid)

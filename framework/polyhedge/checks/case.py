@@ -1,5 +1,6 @@
 """One check on one example, and what came of it."""
 
+import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,9 @@ from unittest import SkipTest
 import attrs
 
 from polyhedge.checks.expect import CannotRunError, FaultError
+from polyhedge.errors import PluginError
+
+_LIBRARIES = {*sys.stdlib_module_names, "attr", "networkx", "numba", "numpy", "polyhedge", "scipy"}
 
 
 @attrs.frozen
@@ -53,8 +57,14 @@ class Case:
 
 def _explained(error: BaseException) -> str:
     message = str(error)
-    if not isinstance(error, FaultError):
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{frame.name} ({Path(frame.filename).name}, line {frame.lineno})"
-        message = f"{place} raised {type(error).__name__}: {message}"
+    if not isinstance(error, FaultError | PluginError):
+        message = f"{_place(error)} raised {type(error).__name__}: {message}"
     return "; ".join([message, *getattr(error, "__notes__", ())])
+
+
+def _place(error: BaseException) -> str:
+    """The innermost line of the plugin's own, if it has one in the traceback."""
+    steps = list(traceback.walk_tb(error.__traceback__))
+    own = [s for s in steps if s[0].f_globals.get("__name__", "").split(".")[0] not in _LIBRARIES]
+    frame, line = (own or steps)[-1]
+    return f"{frame.f_code.co_name} ({Path(frame.f_code.co_filename).name}, line {line})"

@@ -13,7 +13,7 @@ from polyhedge.catalogue import ROLES, Catalogue, Entry
 from polyhedge.checks.expect import CannotRunError
 from polyhedge.config.build import build
 from polyhedge.config.context import Context
-from polyhedge.errors import PolyhedgeError, listing
+from polyhedge.errors import InputError, PolyhedgeError, UnsupportedError, listing
 from polyhedge.protocols.feedback import Feedback
 from polyhedge.protocols.losses import History, Losses, Opponent, Round
 from polyhedge.randomness import Draws
@@ -80,7 +80,7 @@ class Partners:
                 try:
                     stage.feedback.check(stage.decision_set)
                     yield stage, fit(stage)
-                except PolyhedgeError as error:
+                except (InputError, UnsupportedError) as error:
                     reasons[str(error)] = None
 
         if found := list(fitting(self._stages(models, spare=False))):
@@ -105,7 +105,7 @@ class Partners:
     def _stages(self, models: Mapping[str, Feedback], spare: bool) -> Iterator[Stage]:
         sets = self._sets(_SPARE_SETS if spare else _USUAL_SETS)
         if spare:
-            sets |= self._examples("set")
+            sets |= {name: each for name, each in self._examples("set").items() if _answers(each)}
         for model, feedback in models.items():
             implied = feedback.implied_set()
             suited = sets
@@ -138,6 +138,13 @@ class Partners:
                             name = f"{kind}[{index}]" if example else kind
                             found[name] = build(ROLES[role][0], {"kind": kind, **example}, whole)
         return self._built_examples[role]
+
+
+def _answers(decision_set: DecisionSet) -> bool:
+    """A set that is broken must not take the blame from its partner."""
+    with suppress(Exception):
+        return bool(decision_set.argmin(np.ones((1, decision_set.dimension))).dtype == np.float64)
+    return False
 
 
 def _context(entries: Sequence[Entry]) -> Context:

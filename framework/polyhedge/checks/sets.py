@@ -82,7 +82,8 @@ def signed_oracle(subject: SetSubject) -> str | None:
 
 def count(subject: SetSubject) -> str | None:
     """`count` is the number of members, and `log_count` is no less than its logarithm."""
-    stated, number = subject.component.count, len(subject.members)
+    stated = subject.component.count
+    number = len(subject.known if stated is None else subject.members)
     expect(stated in (None, number), f"count is {stated}, but there are {number} members")
     excess = subject.component.log_count - math.log(number)
     fault = f"log_count is {subject.component.log_count:.9g}, but ln N is {math.log(number):.9g}"
@@ -92,7 +93,7 @@ def count(subject: SetSubject) -> str | None:
 
 def sizes(subject: SetSubject) -> str | None:
     """`min_size` and `max_size` bound the members' sizes; single choice is rightly claimed."""
-    decision_set, found = subject.component, subject.members.sum(axis=1)
+    decision_set, found = subject.component, subject.known.sum(axis=1)
     stated = f"min_size is {decision_set.min_size} and max_size {decision_set.max_size}"
     holds = decision_set.min_size <= found.min() and found.max() <= decision_set.max_size
     expect(holds, f"{stated}, but members hold from {found.min():g} to {found.max():g} ones")

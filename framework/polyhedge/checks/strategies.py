@@ -23,7 +23,8 @@ from polyhedge.checks.partners import ROUNDS, Stage
 from polyhedge.checks.subject import RUNS, Subject, Trace
 from polyhedge.checks.trial import Fixture, Trial, actions_of
 from polyhedge.game.compatibility import Plan
-from polyhedge.live.snapshot import frozen, packed, thawed, unpacked
+from polyhedge.live import snapshot
+from polyhedge.live.snapshot import packed, thawed, unpacked
 from polyhedge.protocols.feedback import Observation, Reveals
 from polyhedge.protocols.losses import Round
 from polyhedge.protocols.strategy import Proposal, Scale, Strategy
@@ -83,6 +84,11 @@ def _on_each(
     return Check(run, lambda subject: bool(suited(subject)))
 
 
+def _saved(state: object) -> Any:
+    with noted("use arrays, numbers, text, lists, dicts with text keys and attrs classes"):
+        return snapshot.frozen(state)
+
+
 def _arrays(state: object) -> Iterator[NDArray[Any]]:
     if isinstance(state, np.ndarray | float):
         yield np.asarray(state)
@@ -121,10 +127,10 @@ def propose_keeps_state(subject: StrategySubject, fixture: Fixture) -> None:
     """Under partial feedback `propose` leaves the state as it is."""
     trial = Trial(fixture, subject.component, RUNS)
     for _ in range(4):
-        before = frozen(trial.player.state)
+        before = _saved(trial.player.state)
         trial.propose()
         fault = "propose changed the state; under partial feedback only `update` may"
-        expect(frozen(trial.player.state) == before, fault)
+        expect(_saved(trial.player.state) == before, fault)
         trial.play(2)
 
 
@@ -135,7 +141,7 @@ def save_and_resume(subject: StrategySubject, fixture: Fixture) -> None:
 
     def reload() -> None:
         old, new = trial.player, Trial(fixture, subject.make(), RUNS[:1]).player
-        saved = unpacked(packed(frozen([old.state, old.baseline])))
+        saved = unpacked(packed(_saved([old.state, old.baseline])))
         new.state, new.baseline = thawed(saved, [new.state, new.baseline])
         new.rounds, new.draws = old.rounds, old.draws
         trial.player = new
@@ -144,7 +150,7 @@ def save_and_resume(subject: StrategySubject, fixture: Fixture) -> None:
         proposal = trial.propose()
         fault = f"after saving and restoring, decision {number} differs; keep all in the state"
         expect(identical(proposal.actions, due.actions), fault)
-        proposal = thawed(unpacked(packed(frozen(proposal))), Proposal(proposal.actions))
+        proposal = thawed(unpacked(packed(_saved(proposal))), Proposal(proposal.actions))
         reload()
         trial.player.learn(proposal, trial.reveal(proposal))
 
@@ -154,11 +160,11 @@ def late_feedback(subject: StrategySubject, fixture: Fixture) -> None:
     trial = Trial(fixture, subject.component, RUNS, gaps=True)
     rng, made = np.random.default_rng(0), []
     for _ in range(ROUNDS // 4):
-        waiting = [(p := trial.propose(), frozen(p), trial.reveal(p)) for _ in range(4)]
+        waiting = [(p := trial.propose(), _saved(p), trial.reveal(p)) for _ in range(4)]
         for chance, place in zip((1.0, 0.6, 0.0, 1.0), (2, 0, 3, 1), strict=True):
             proposal, as_made, told = waiting[place]
             fault = "a proposal changed while it waited for feedback; it must not alias the state"
-            expect(frozen(proposal) == as_made, fault)
+            expect(_saved(proposal) == as_made, fault)
             kept = rng.random(told.seen.shape) < chance
             trial.learn_carefully(proposal, Observation(told.values * kept, told.seen * kept))
             made.append(proposal)
@@ -175,7 +181,7 @@ def absent_is_not_zero(subject: StrategySubject, fixture: Fixture) -> None:
         for _ in range(4):
             told = trial.reveal(proposal := trial.propose())
             trial.player.learn(proposal, Observation(0 * told.values, told.seen * (not absent)))
-        states.append(frozen(trial.player.state))
+        states.append(_saved(trial.player.state))
     fault = "it claims skips_absent, but takes an absent reading for a loss of zero; heed `seen`"
     expect(states[0] != states[1], fault)
 

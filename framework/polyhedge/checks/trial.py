@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from polyhedge.arrays import Floats
-from polyhedge.checks.expect import FaultError, expect_array, shown, untouched
+from polyhedge.checks.expect import FaultError, expect, expect_array, shown, untouched
 from polyhedge.checks.partners import ROUNDS, Stage
 from polyhedge.game.compatibility import Plan, fit, raw_setting
 from polyhedge.game.player import Player
@@ -55,6 +55,8 @@ class Trial:
 
     def propose(self, choices: DecisionSet | None = None) -> Proposal:
         proposal = self.player.propose(choices, wants_marginals=True)
+        fault = f"propose must return a Proposal, not a {type(proposal).__name__}"
+        expect(isinstance(proposal, Proposal), fault)
         expect_array(proposal.actions, self._shape, "a proposal's `actions`")
         return proposal
 

@@ -15,7 +15,12 @@ class Context:
     """The folder that relative paths start from, and the catalogue that names kinds."""
 
     folder: Path = attrs.field(factory=Path)
-    catalogue: Catalogue = attrs.field(factory=default_catalogue)
+    _catalogue: Catalogue | None = None
+
+    @property
+    def catalogue(self) -> Catalogue:
+        """By default all that is installed, which is not loaded until a kind is named."""
+        return self._catalogue or default_catalogue()
 
     def path(self, text: str | os.PathLike[str]) -> Path:
         """`text` with `~` and `$VARIABLES` expanded, relative to the config's folder."""

@@ -6,6 +6,7 @@ from typing import TypeVar
 import attrs
 import numpy as np
 
+from polyhedge.errors import PluginError
 from polyhedge.protocols.feedback import Observation
 from polyhedge.protocols.strategy import Proposal, Setting, Strategy, Turn
 from polyhedge.sets.base import DecisionSet
@@ -51,6 +52,8 @@ class OneRunStrategy(Strategy[list[State]]):
             self.propose_one(setting, own, OneTurn(turn.number, rng, turn.choices))
             for own, rng in zip(state, turn.draws.generators, strict=True)
         ]
+        if not isinstance(made[0], Proposal):
+            raise PluginError(f"propose_one must return a Proposal, not a {type(made[0]).__name__}")
         stated = [each.marginals for each in made if each.marginals is not None]
         return Proposal(
             np.array([each.actions for each in made], dtype=np.float64),

@@ -9,7 +9,7 @@ import attrs
 from numpy.typing import NDArray
 
 from polyhedge.arrays import Floats
-from polyhedge.errors import UnsupportedError
+from polyhedge.errors import PluginError, UnsupportedError
 from polyhedge.parameters import Component
 from polyhedge.protocols.feedback import Feedback, Observation, Reveals
 from polyhedge.protocols.losses import Opponent
@@ -46,6 +46,11 @@ class Needs:
     """
     avoids_unavailable: bool = False
     """True if it picks from `Turn.choices` and stays sound when that is a restricted set."""
+
+    def __attrs_post_init__(self) -> None:
+        for given, kind in ((self.feedback, Reveals), (self.capabilities, Capability)):
+            if not (isinstance(given, tuple | list) and all(isinstance(x, kind) for x in given)):
+                raise PluginError(f"Needs takes a tuple of `{kind.__name__}`, not {given!r}")
 
 
 @attrs.frozen(eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyhedge.arrays import Floats
-from polyhedge.errors import InputError, UnsupportedError, listing
+from polyhedge.errors import InputError, PluginError, UnsupportedError, listing
 from polyhedge.labels import Label, LabelIndex, label_text
 from polyhedge.parameters import Component
 from polyhedge.sets.capability import GIBBS, Capability
@@ -67,7 +67,11 @@ class DecisionSet(Component, ABC):
 
     def argmin(self, costs: Floats) -> Floats:
         """The linear oracle: a member of least cost for each row, with a fixed rule for ties."""
-        return cheapest(self.member_matrix, costs)
+        try:
+            return cheapest(self.member_matrix, costs)
+        except UnsupportedError as error:
+            name = type(self).__name__
+            raise UnsupportedError(f"{name} has no `argmin` of its own, and {error}") from None
 
     def certified_argmin(self, costs: Floats) -> tuple[Floats, Floats]:
         """`argmin`, and for each row how far above the optimum it may be: 0 if proved optimal."""
@@ -328,5 +332,11 @@ class DecisionSet(Component, ABC):
             raise InputError("the set has no members")
         matrix = np.zeros((len(members), self.dimension))
         for row, indices in zip(matrix, members, strict=True):
-            row[list(indices)] = 1.0
+            try:
+                row[list(indices)] = 1.0
+            except (IndexError, TypeError):
+                raise PluginError(
+                    "list_members must give each member as indices into `labels`, from 0 to "
+                    f"{self.dimension - 1}, not {indices!r:.80}"
+                ) from None
         return matrix

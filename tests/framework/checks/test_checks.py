@@ -59,6 +59,7 @@ def test_a_pass_against_the_sets_own_oracle_says_so():
 def test_a_set_too_large_to_enumerate_is_not_passed():
     class Wide(wrong.OraclePairs):
         labels = tuple(range(30))
+        count = 435
 
     case = case_of("count", Wide)
     assert case.run().status == "not_run"
@@ -115,6 +116,22 @@ def test_what_a_plugin_raises_is_a_failure_with_its_place(error):
     assert outcome.status == "failed"
     assert outcome.message.startswith("update (test_checks.py, line ")
     assert f"{type(error).__name__}: no luck; on 3 experts" in outcome.message
+
+
+def test_the_place_of_an_error_inside_a_library_is_the_plugins_line():
+    class Singular(wrong.Softmax):
+        def chances(self, state):
+            return np.linalg.inv(np.zeros((2, 2)))
+
+    assert case_of("seeding", Singular).run().message.startswith("chances (test_checks.py, line ")
+
+
+def test_a_broken_set_is_no_partner():
+    class Fussy(wrong.Softmax):
+        def resolve(self, setting):
+            raise UnsupportedError("needs a full moon")
+
+    assert case_of("seeding", Fussy, wrong.ListsLabels).run().status == "not_run"
 
 
 def test_verify_raises_an_assertion_error():
