@@ -6,8 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
-CONFIGS = sorted(EXAMPLES.rglob("*.toml"))
-CONFIGS = [path for path in CONFIGS if path.name != "pyproject.toml"]
+CONFIGS = sorted([*EXAMPLES.glob("*.toml"), *EXAMPLES.glob("classics/*.toml")])
+"""The example plugin's study is not among them, as it needs that plugin installed."""
 SHORT_HORIZON = 40
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import tomllib
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -25,10 +26,11 @@ from tests.support.examples import CONFIGS, ROOT, copy_shortened, needs_data
 
 _ONLY_SHOWN = {"", "text", "sh", "json", "csv"}
 _ROLE_UNDER = {role: role for role in ROLES} | {"measures": "measure", "factors": "set"}
+_parsed = cache(MarkdownIt("commonmark").enable("table").parse)
 
 
 def _tokens(page):
-    return MarkdownIt("commonmark").enable("table").parse(page.read_text(encoding="utf-8"))
+    return _parsed(page.read_text(encoding="utf-8"))
 
 
 def run_page(page):
