@@ -1,6 +1,7 @@
 """Array types, and the decorator for compiled kernels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -20,14 +21,37 @@ def kernel(function: Kernel) -> Kernel:
     share a module. Each new combination of dtypes and layouts compiles again: pass C-contiguous,
     writable float64 and int64 arrays.
     """
+    return _compiled(function, set())
+
+
+def summing_kernel(function: Kernel) -> Kernel:
+    """A `kernel` whose sums may be regrouped to use vector instructions.
+
+    As with `row_dots`, the last bits then depend on the processor, but not on the other rows.
+    """
+    return _compiled(function, {"reassoc"})
+
+
+def _compiled(function: Kernel, liberties: set[str]) -> Kernel:
     import numba
 
-    return cast(Kernel, numba.njit(cache=True, error_model="numpy")(function))
+    compile_with = partial(numba.njit, function, error_model="numpy", fastmath=liberties)
+    try:
+        return cast(Kernel, compile_with(cache=True))
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return cast(Kernel, compile_with(cache=False))
 
 
 def row_dots(left: Floats, right: Floats) -> Floats:
     """Dot products along the last axis. Unlike `@`, a row's result ignores the other rows."""
     return cast(Floats, np.vecdot(left, right))
+
+
+def ones(shape: int | tuple[int, ...]) -> Floats:
+    """`np.ones` in half the time, for what is made every round."""
+    array = np.empty(shape)
+    array.fill(1.0)
+    return array
 
 
 def one_hot(indices: Ints, width: int) -> Floats:

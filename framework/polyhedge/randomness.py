@@ -1,13 +1,14 @@
 """Named random streams, one per run, drawn in lock-step."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from polyhedge.arrays import Floats
+from polyhedge.arrays import Floats, kernel
 
 BLOCK = 4096
 _UNIFORM, _NORMAL, _FREE = range(3)
@@ -18,29 +19,42 @@ def _words(name: str) -> list[int]:
     return [int.from_bytes(digest[start : start + 4], "little") for start in (0, 4)]
 
 
-class _Buffer:
-    """Numbers drawn ahead, so that a round costs no call per run."""
+@kernel
+def _fill_uniform(states: NDArray[np.uint64], out: Floats) -> None:
+    """What `Generator(SFC64).random` gives from each row of `states`, which it advances.
 
-    def __init__(self, generators: list[np.random.Generator], method: str, block: int) -> None:
+    Calling numpy once for each run takes three times as long, even when it draws ahead.
+    """
+    for run in range(len(states)):
+        a, b, c, counter = states[run, 0], states[run, 1], states[run, 2], states[run, 3]
+        for index in range(out.shape[1]):
+            word = a + b + counter
+            turned = (c << np.uint64(24)) | (c >> np.uint64(40))
+            a, b, c = b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), turned + word
+            counter += np.uint64(1)
+            out[run, index] = np.int64(word >> np.uint64(11)) * 2.0**-53
+        states[run, 0], states[run, 1], states[run, 2], states[run, 3] = a, b, c, counter
+
+
+class _Normals:
+    """Normals drawn ahead, so that a round costs no call per run."""
+
+    def __init__(self, generators: list[np.random.Generator], block: int) -> None:
         self.generators = generators
-        self._method = method
         self._block = block
         self._ahead = np.empty((len(generators), 0))
         self._used = 0
-        self._only: Callable[[tuple[int, int]], Floats] | None = None
-        if not block and len(generators) == 1:
-            self._only = getattr(generators[0], method)
 
     def take(self, count: int) -> Floats:
-        if self._only is not None:
-            return self._only((1, count))
+        if not self._block and len(self.generators) == 1:
+            return self.generators[0].standard_normal((1, count))
         left = self._ahead.shape[1] - self._used
         if count > left:
             ahead = np.empty((len(self.generators), max(1, self._block // count) * count))
             if left:
                 ahead[:, :left] = self._ahead[:, self._used :]
             for generator, row in zip(self.generators, ahead, strict=True):
-                getattr(generator, self._method)(out=row[left:])
+                generator.standard_normal(out=row[left:])
             self._ahead, self._used = ahead, 0
         self._used += count
         return self._ahead[:, self._used - count : self._used].copy()
@@ -72,12 +86,13 @@ class Draws:
         return [np.random.Generator(np.random.SFC64(sequence)) for sequence in sequences]
 
     @cached_property
-    def _uniforms(self) -> _Buffer:
-        return _Buffer(self._stream(_UNIFORM), "random", self._block)
+    def _uniforms(self) -> NDArray[np.uint64]:
+        words = [stream.bit_generator.state["state"]["state"] for stream in self._stream(_UNIFORM)]
+        return np.array(words, dtype=np.uint64).reshape(self.runs, 4)
 
     @cached_property
-    def _normals(self) -> _Buffer:
-        return _Buffer(self._stream(_NORMAL), "standard_normal", self._block)
+    def _normals(self) -> _Normals:
+        return _Normals(self._stream(_NORMAL), self._block)
 
     @cached_property
     def generators(self) -> list[np.random.Generator]:
@@ -86,7 +101,9 @@ class Draws:
 
     def uniform(self, count: int) -> Floats:
         """A fresh (runs, count) array of uniforms on [0, 1)."""
-        return self._uniforms.take(count)
+        uniforms = np.empty((self.runs, count))
+        _fill_uniform(self._uniforms, uniforms)
+        return uniforms
 
     def normal(self, count: int) -> Floats:
         """A fresh (runs, count) array of standard normals."""
@@ -95,17 +112,19 @@ class Draws:
     def _bit_generators(self) -> list[Any]:
         if self._block:
             raise RuntimeError("only streams made with block=0 have a position")
-        streams = (*self._uniforms.generators, *self._normals.generators, *self.generators)
-        return [stream.bit_generator for stream in streams]
+        return [stream.bit_generator for stream in (*self._normals.generators, *self.generators)]
 
     @property
     def position(self) -> list[list[int]]:
         """Where the streams stand. Needs `block=0`, which gives the same numbers unbuffered."""
         states = (bits.state for bits in self._bit_generators())
-        return [[*s["state"]["state"].tolist(), s["has_uint32"], s["uinteger"]] for s in states]
+        others = [[*s["state"]["state"].tolist(), s["has_uint32"], s["uinteger"]] for s in states]
+        return [[*words, 0, 0] for words in self._uniforms.tolist()] + others
 
     @position.setter
     def position(self, saved: list[list[int]]) -> None:
-        for bits, (*words, has_half, half) in zip(self._bit_generators(), saved, strict=True):
+        others = zip(self._bit_generators(), saved[self.runs :], strict=True)
+        self._uniforms[:] = np.array([row[:4] for row in saved[: self.runs]], dtype=np.uint64)
+        for bits, (*words, has_half, half) in others:
             core = {"state": np.array(words, dtype=np.uint64)}
             bits.state = bits.state | {"state": core, "has_uint32": has_half, "uinteger": half}

@@ -22,6 +22,7 @@ from polyhedge import (
     UnsupportedError,
     component,
 )
+from polyhedge.catalogue import default_catalogue
 from polyhedge.game.compatibility import plan
 from polyhedge.sets.restricted import Restricted
 from tests.support import brute_force
@@ -148,6 +149,19 @@ def test_a_run_s_stream_ignores_batch_and_block(counts, block):
         np.testing.assert_array_equal(batch.normal(count)[2], alone.normal(count)[0])
 
 
+def test_uniforms_are_numpy_s_own_and_resume_from_a_position():
+    draws = Draws(5, range(2), block=0)
+    twins = [np.random.Generator(np.random.SFC64()) for _ in range(2)]
+    for twin, row in zip(twins, draws.position, strict=False):
+        core = {"state": np.array(row[:4], dtype=np.uint64)}
+        twin.bit_generator.state = twin.bit_generator.state | {"state": core}
+    for count in (1, 0, 1000):
+        np.testing.assert_array_equal(draws.uniform(count), [twin.random(count) for twin in twins])
+    resumed = Draws(6, range(2), block=0)
+    resumed.position = draws.position
+    np.testing.assert_array_equal(resumed.uniform(3), [twin.random(3) for twin in twins])
+
+
 def test_streams_differ_in_every_part_of_their_name():
     names = itertools.product((0, 1), ([0], [1]), ("a", "b"), ("losses", "strategy"))
     assert len({Draws(*name).uniform(1).item() for name in names}) == 16
@@ -160,3 +174,12 @@ def test_a_restricted_set_is_the_set_of_the_members_left(spread):
     left = np.array([v for v in itertools.product((0.0, 1), repeat=6) if sum(v) == 3])
     weights = brute_force.levels(np.random.default_rng(1), 6, spread)
     brute_force.assert_law_matches(Restricted(whole, closed), left[left @ closed == 0], weights)
+
+
+def test_a_broken_measure_that_nobody_asked_for_stops_no_problem(monkeypatch):
+    def broken(*_):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(default_catalogue().entry("measure", "excess").load(), "by_default", broken)
+    record = played("uniform", set=EVEN, feedback="full", losses=Rows(rows=((0, 1, 0),), length=1))
+    assert record.loss_totals.tolist() == [[0, 1, 0]]

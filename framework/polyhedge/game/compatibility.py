@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 
 from polyhedge.catalogue import Catalogue, default_catalogue
-from polyhedge.errors import PolyhedgeError, UnsupportedError, listing
+from polyhedge.errors import UnsupportedError, listing
 from polyhedge.game.scaling import on_scale
 from polyhedge.parameters import fields_of
 from polyhedge.protocols.feedback import Feedback, Reveals
@@ -89,9 +89,11 @@ def default_strategies(catalogue: Catalogue | None = None) -> dict[str, Strategy
     for name, cls in (catalogue or default_catalogue()).working("strategy").items():
         if not any(field.required for field in fields_of(cls)):
             try:
-                found[name] = cls()
-            except PolyhedgeError:
+                strategy = cls()
+                strategy.needs()
+            except Exception:  # somebody else's broken plugin must not hide the others
                 continue
+            found[name] = strategy
     return found
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from polyhedge.arrays import Floats, row_dots
+from polyhedge.arrays import Floats, kernel
 from polyhedge.game.absent import Baseline
 from polyhedge.game.compatibility import Plan
 from polyhedge.protocols.feedback import Observation, Reveals
@@ -20,8 +20,20 @@ def reduce(observation: Observation, actions: Floats, have: Reveals, want: Revea
         return Observation(actions * values[:, None], actions * seen[:, None])
     if want is Reveals.SEMI_BANDIT:
         return Observation(values * actions, seen * actions)
-    whole = (row_dots(seen, actions) == actions.sum(axis=1)).astype(np.float64)
-    return Observation(row_dots(values, actions) * whole, whole)
+    totals, whole = np.empty(len(actions)), np.empty(len(actions))
+    _totals(values, seen, actions, totals, whole)
+    return Observation(totals, whole)
+
+
+@kernel
+def _totals(values: Floats, seen: Floats, actions: Floats, totals: Floats, whole: Floats) -> None:
+    for run in range(len(actions)):
+        total, complete = 0.0, True
+        for index in range(actions.shape[1]):
+            if actions[run, index] != 0:
+                total += values[run, index]
+                complete &= seen[run, index] != 0
+        totals[run], whole[run] = total if complete else 0.0, complete
 
 
 class Player:

@@ -1,6 +1,7 @@
 """A problem: a set, a feedback model and losses, checked against each other."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated
 
@@ -109,7 +110,12 @@ class Problem(Component):
         if self.measures is not None:
             return self.measures
         kinds = default_catalogue().working("measure").values()
-        return tuple(cls() for cls in kinds if cls.by_default(self.decision_set, self.feedback))
+        suited = []
+        for cls in kinds:
+            with suppress(Exception):  # a broken measure that nobody asked for stops no problem
+                if cls.by_default(self.decision_set, self.feedback):
+                    suited.append(cls())
+        return tuple(suited)
 
     def stream(self, draws: Draws, history: History) -> Iterator[Round]:
         """The rounds as losses. Rewards are negated, never shifted."""

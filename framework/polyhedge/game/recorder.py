@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from polyhedge.arrays import Floats, Ints, kernel, row_dots
+from polyhedge.arrays import Floats, Ints, row_dots, summing_kernel
 from polyhedge.errors import PluginError
 from polyhedge.protocols.losses import History, Round
 from polyhedge.sets.base import DecisionSet
@@ -39,46 +39,54 @@ def checkpoints(horizon: int) -> Ints:
     return np.unique(np.ceil(np.linspace(0, horizon, CURVE_POINTS + 1)[1:]).astype(np.int64))
 
 
-@kernel
+@summing_kernel
 def _charge(actions: Floats, losses: Floats, paid: Floats, totals: Floats) -> None:
     for row in range(len(losses)):
         for index in range(losses.shape[1]):
             totals[row, index] += losses[row, index]
     for run in range(len(actions)):
-        mine = losses[run if len(losses) > 1 else 0]
-        cost = 0.0
-        for index in range(len(mine)):
-            if actions[run, index] != 0:
-                cost += mine[index]
+        row, cost = run if len(losses) > 1 else 0, 0.0
+        for index in range(losses.shape[1]):
+            cost += actions[run, index] * losses[row, index]
         paid[run] += cost
 
 
-@kernel
-def _follow(actions: Floats, last: Floats, counts: Floats, switches: Floats) -> None:
+@summing_kernel
+def _record(
+    actions: Floats,
+    losses: Floats,
+    means: Floats,
+    loss_totals: Floats,
+    mean_totals: Floats,
+    last: Floats,
+    counts: Floats,
+    sums: Floats,
+) -> None:
+    """One round. `sums` has rows for the loss paid, its expectation, and the switches.
+
+    `means` has no rows if they are unknown.
+    """
+    _charge(actions, losses, sums[0], loss_totals)
+    if len(means):
+        _charge(actions, means, sums[1], mean_totals)
     for run in range(len(actions)):
-        changed = 0
+        moved = 0.0
         for index in range(actions.shape[1]):
             action = actions[run, index]
-            changed += action != last[run, index]
+            moved += abs(action - last[run, index])
             counts[run, index] += action
             last[run, index] = action
-        if changed:
-            switches[run] += 1
+        sums[2, run] += moved > 0
 
 
 class _Ledger:
     """What the runs paid, and what each coordinate would have cost."""
 
-    def __init__(self, runs: int, first: Floats) -> None:
-        self.paid = np.zeros(runs)
+    def __init__(self, paid: Floats, first: Floats) -> None:
+        self.paid = paid
         self.totals = np.zeros(first.shape)
         self.regrets: list[Floats] = []
-        self.gaps = np.zeros(runs)
-
-    def charge(self, actions: Floats, losses: Floats) -> None:
-        if losses.shape != self.totals.shape:
-            raise PluginError(f"the losses changed shape, {self.totals.shape} to {losses.shape}")
-        _charge(actions, losses, self.paid, self.totals)
+        self.gaps = np.zeros(len(paid))
 
     def settle(self, decision_set: DecisionSet) -> None:
         if not np.isfinite(self.totals).all():
@@ -98,25 +106,32 @@ class Recorder:
                 raise PluginError(f"the losses are shaped {values.shape}, not {(runs, dimension)}")
         self._set = decision_set
         self._history = history
-        self._realised = _Ledger(runs, first.losses)
-        self._expected = None if first.means is None else _Ledger(runs, first.means)
-        self._changes = np.zeros(runs)
+        self._sums = np.zeros((3, runs))
+        paid, expected, self._changes = self._sums
+        self._realised = _Ledger(paid, first.losses)
+        self._expected = None if first.means is None else _Ledger(expected, first.means)
+        self._no_means = np.empty((0, dimension))
         self._started = False
         self._rounds: list[int] = []
         self._losses: list[Floats] = []
         self._switches: list[Floats] = []
 
     def record(self, actions: Floats, losses: Round) -> None:
-        history = self._history
-        if actions.shape != history.counts.shape:
-            raise PluginError(f"actions are shaped {actions.shape}, not {history.counts.shape}")
-        self._realised.charge(actions, losses.losses)
+        last, counts = self._history.last_actions, self._history.counts
+        if actions.shape != counts.shape:
+            raise PluginError(f"actions are shaped {actions.shape}, not {counts.shape}")
+        totals, means, mean_totals = self._realised.totals, self._no_means, self._no_means
         if self._expected is not None and losses.means is not None:
-            self._expected.charge(actions, losses.means)
+            means, mean_totals = losses.means, self._expected.totals
+        if losses.losses.shape != totals.shape or means.shape != mean_totals.shape:
+            raise PluginError(
+                f"the losses and their means changed shape, from {totals.shape} and "
+                f"{mean_totals.shape} to {losses.losses.shape} and {means.shape}"
+            )
         if not self._started:  # the first decision is no switch
-            history.last_actions[:] = actions
+            last[:] = actions
             self._started = True
-        _follow(actions, history.last_actions, history.counts, self._changes)
+        _record(actions, losses.losses, means, totals, mean_totals, last, counts, self._sums)
 
     def checkpoint(self, number: int) -> None:
         for ledger in filter(None, (self._realised, self._expected)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polyhedge import Draws, Feedback, Floats, Observation, Reveals, Round, component
-from polyhedge.arrays import row_dots
+from polyhedge.arrays import ones, summing_kernel
 
 
 @component
@@ -16,7 +16,7 @@ class Full(Feedback):
     def reveal(self, actions: Floats, losses: Round, draws: Draws) -> Observation:
         values = np.empty(actions.shape)
         values[:] = losses.losses
-        return Observation(values, np.ones(actions.shape))
+        return Observation(values, ones(actions.shape))
 
 
 @component
@@ -40,4 +40,15 @@ class Bandit(Feedback):
     standard = True
 
     def reveal(self, actions: Floats, losses: Round, draws: Draws) -> Observation:
-        return Observation(row_dots(losses.losses, actions), np.ones(len(actions)))
+        totals = np.empty(len(actions))
+        _totals(losses.losses, actions, totals)
+        return Observation(totals, ones(len(actions)))
+
+
+@summing_kernel
+def _totals(losses: Floats, actions: Floats, out: Floats) -> None:
+    for run in range(len(actions)):
+        row, total = run if len(losses) > 1 else 0, 0.0
+        for index in range(actions.shape[1]):
+            total += losses[row, index] * actions[run, index]
+        out[run] = total

@@ -18,6 +18,7 @@ from polyhedge import (
     Round,
     component,
 )
+from polyhedge.arrays import kernel
 from polyhedge.config.build import gather
 from polyhedge.labels import label_text
 from polyhedge.sets.base import PerCoordinate
@@ -71,7 +72,16 @@ def given_means(means: Floats, draws: Draws) -> Floats:
 def flips(means: Floats, draws: Draws) -> Round:
     """One round of independent 0/1 losses."""
     uniforms = draws.uniform(means.shape[1])
-    return Round(np.less(uniforms, means, out=uniforms), means)
+    _below(uniforms, means)
+    return Round(uniforms, means)
+
+
+@kernel
+def _below(uniforms: Floats, means: Floats) -> None:
+    for run in range(len(uniforms)):
+        row = run if len(means) > 1 else 0
+        for index in range(uniforms.shape[1]):
+            uniforms[run, index] = uniforms[run, index] < means[row, index]
 
 
 def bernoulli_rounds(means_of: Means, draws: Draws, history: History) -> Iterator[Round]:

@@ -2,8 +2,6 @@
 
 from typing import Annotated, Literal
 
-import numpy as np
-
 from polyhedge import (
     Bound,
     Capability,
@@ -20,6 +18,7 @@ from polyhedge import (
     Turn,
     component,
 )
+from polyhedge.arrays import ones
 from polyhedge_plugins.strategies.parts.estimators import span_estimate
 from polyhedge_plugins.strategies.parts.exponential import draw_members, penalty
 from polyhedge_plugins.strategies.parts.rates import Anytime, LearningRate, Rate
@@ -77,8 +76,8 @@ class ComBand(Strategy[Totals]):
         if len(explorers):
             actions[explorers] = exploration.draw(uniforms[explorers, 1:])
         moments, explored = law.second_moment(), exploration.second_moment
-        ones = np.ones(len(actions))
-        direction = span_estimate(members.span, moments, actions, ones, (share, explored))
+        units = ones(len(actions))
+        direction = span_estimate(members.span, moments, actions, units, (share, explored))
         marginals = None
         if turn.wants_marginals:
             marginals = (1 - share) * moments.diagonal(0, 1, 2) + share * explored.diagonal()

@@ -19,8 +19,7 @@ from polyhedge import (
     Turn,
     component,
 )
-from polyhedge.arrays import Ints, kernel
-from polyhedge_plugins.strategies.parts.estimators import importance_weighted
+from polyhedge_plugins.strategies.parts.estimators import charge_arms
 from polyhedge_plugins.strategies.parts.exponential import draw_arms, penalty
 from polyhedge_plugins.strategies.parts.rates import Anytime, LearningRate, Rate
 from polyhedge_plugins.strategies.parts.totals import Totals
@@ -40,7 +39,7 @@ class _Arms(Strategy[Totals]):
         self, setting: Setting, state: Totals, proposal: Proposal, observation: Observation
     ) -> None:
         memo = proposal.memo
-        _charge(state.losses, memo["arms"], importance_weighted(observation, memo["chances"]))
+        charge_arms(state.losses, memo["arms"], observation.values, memo["chances"])
 
     def warm_start(self, setting: Setting, state: Totals, readings: Observation) -> None:
         state.losses += readings.values
@@ -49,12 +48,6 @@ class _Arms(Strategy[Totals]):
         arms, horizon = setting.decision_set, None if self.anytime else setting.horizon
         variance = variance_per_arm * arms.dimension
         return Rate.tuned(penalty(arms), variance, horizon, self.learning_rate)
-
-
-@kernel
-def _charge(losses: Floats, arms: Ints, amounts: Floats) -> None:
-    for run in range(len(arms)):
-        losses[run, arms[run]] += amounts[run]
 
 
 @component

@@ -20,6 +20,7 @@ from polyhedge import (
     Turn,
     component,
 )
+from polyhedge.arrays import kernel
 from polyhedge_plugins.strategies.parts.rates import Anytime, LearningRate, Rate
 from polyhedge_plugins.strategies.parts.totals import CentredTotals
 
@@ -128,13 +129,12 @@ class Fpl(Strategy[CentredTotals]):
         return self.resamples or math.ceil(1 / (math.e * size * rate))
 
     def _perturbed(self, losses: Floats, uniforms: Floats, rate: float) -> Floats:
-        """L + Z/η, in the memory of `uniforms`."""
+        """L + Z/η for rows of `uniforms`, which it overwrites; each run has as many, in turn."""
         noise = uniforms
         if self.noise == "laplace":
             noise -= 0.5 - 2**-54  # symmetric about 0, and never ±1/2
             noise = np.copysign(np.log(1 - 2 * np.abs(noise)), noise)
-        noise *= 1 / rate
-        noise += losses
+        _scale_and_add(noise, 1 / rate, losses)
         return noise
 
     def _waits(self, losses: Floats, actions: Floats, rate: float, most: int, turn: Turn) -> Floats:
@@ -150,10 +150,19 @@ class Fpl(Strategy[CentredTotals]):
             uniforms = np.empty((len(runs), chunk, dimension))
             for run, block in zip(runs.tolist(), uniforms, strict=True):
                 generators[run].random(out=block)
-            costs = self._perturbed(losses[runs, None], uniforms, rate)
-            redrawn = turn.choices.argmin(costs.reshape(-1, dimension)).reshape(costs.shape) > 0
+            costs = self._perturbed(losses[runs], uniforms.reshape(-1, dimension), rate)
+            redrawn = turn.choices.argmin(costs).reshape(uniforms.shape) > 0
             found = redrawn.any(axis=1)
             waits[runs] += pending[runs] * np.where(found, redrawn.argmax(axis=1), chunk)
             pending[runs] &= np.logical_not(found)
             left, chunk = left - chunk, 4 * chunk
         return waits
+
+
+@kernel
+def _scale_and_add(noise: Floats, scale: float, losses: Floats) -> None:
+    each = len(noise) // len(losses)
+    for row in range(len(noise)):
+        run = row // each
+        for index in range(noise.shape[1]):
+            noise[row, index] = noise[row, index] * scale + losses[run, index]

@@ -17,6 +17,13 @@ def importance_weighted(observation: Observation, marginals: Floats) -> Floats:
     return observation.values / (marginals + _TINY)
 
 
+@kernel
+def charge_arms(totals: Floats, arms: Ints, losses: Floats, chances: Floats) -> None:
+    """Add the importance-weighted loss of each run's one arm to `totals`, touching no other."""
+    for run in range(len(arms)):
+        totals[run, arms[run]] += losses[run] / (chances[run] + _TINY)
+
+
 def span_estimate(
     span: Span,
     second_moments: Floats,
