@@ -1,6 +1,7 @@
 """The same algorithms as one would write them in a script, with numpy and networkx.
 
-Each plays one run against the rows of `losses`, and returns its total loss.
+Each plays one run against the rows of `losses`, and returns its total loss. They check nothing,
+record nothing, and are not safe at large spreads of weights.
 """
 
 import itertools
@@ -10,7 +11,7 @@ import numpy as np
 
 
 def _router(routes):
-    """A shortest-path oracle for non-negative costs, on a multigraph keyed by coordinate."""
+    """A shortest-path oracle for non-negative costs, by the cheapest of any parallel links."""
     picture, graph = routes.drawing(), nx.DiGraph()
     source, target = picture.marked
     for index, ends in enumerate(zip(picture.tails.tolist(), picture.heads.tolist(), strict=True)):
@@ -29,20 +30,25 @@ def _router(routes):
     return shortest
 
 
-def thompson(routes, losses):
-    shortest, rng, paid = _router(routes), np.random.default_rng(0), 0.0
-    counts, sums, squares = np.zeros((3, routes.dimension))
+def thompson(routes, losses, rng):
+    shortest, paid, lowest, highest = _router(routes), 0.0, np.inf, -np.inf
+    counts, means, squares = np.zeros((3, routes.dimension))
     for row in losses:
-        some = np.maximum(counts, 1)
-        means = sums / some
-        spread = np.maximum(squares - counts * means**2, 0)
-        pooled = (1 + (spread / np.maximum(means**2, 1e-12)).sum()) / (1 + counts.sum())
-        deviations = np.sqrt((spread + pooled * means**2) / some**2)
+        inverse = 1 / np.maximum(counts, 1)
+        variances, sizes = squares * inverse, means**2
+        noise = variances.sum()
+        relative = noise / ((1 - inverse) @ sizes) if noise else 1 / (1 + counts.sum())
+        fading = np.where(squares > 0, inverse**2, np.where(means >= highest, 1.0, 0.25))
+        doubt = 4 * np.maximum(means - lowest, 0) ** 2 * fading
+        deviations = np.sqrt((variances + (relative * sizes + doubt) * inverse) * inverse)
         links = shortest(np.maximum(means + deviations * rng.standard_normal(len(means)), 0))
+        values = row[links]
+        steps = values - means[links]
         counts[links] += 1
-        sums[links] += row[links]
-        squares[links] += row[links] ** 2
-        paid += row[links].sum()
+        means[links] += steps / counts[links]
+        squares[links] += steps * (values - means[links])
+        lowest, highest = min(lowest, values.min()), max(highest, values.max())
+        paid += values.sum()
     return paid
 
 
@@ -58,11 +64,10 @@ def comb_ucb(routes, losses):
     return paid
 
 
-def fpl(routes, losses):
-    shortest, rng, paid = _router(routes), np.random.default_rng(0), 0.0
-    totals, width = np.zeros(routes.dimension), np.sqrt(losses.size)
+def fpl(routes, losses, rng, rate):
+    shortest, paid, totals = _router(routes), 0.0, np.zeros(routes.dimension)
     for row in losses:
-        paid += row[shortest(totals + width * rng.random(len(row)))].sum()
+        paid += row[shortest(totals + rng.random(len(row)) / rate)].sum()
         totals += row
     return paid
 
@@ -101,14 +106,16 @@ def tree_law(trees):
     return law
 
 
-def comband(law, losses, size, rate=0.005, mixing=0.1):
-    rng, paid, estimates = np.random.default_rng(0), 0.0, np.zeros(losses.shape[1])
+def comband(members, law, losses, rng, rate, mixing):
+    """Explores uniformly."""
+    paid, estimates = 0.0, np.zeros(members.dimension)
     exploring = law(estimates, rng)[1]
     for row in losses:
         action, second = law(-rate * estimates, rng)
         if rng.random() < mixing:
             action = law(0 * estimates, rng)[0]
-        inverse = np.linalg.pinv((1 - mixing) * second + mixing * exploring)
-        estimates += (row @ action) / size * (inverse @ action)
-        paid += row @ action
+        inverse = np.linalg.pinv((1 - mixing) * second + mixing * exploring, 1e-10, hermitian=True)
+        total = row @ action
+        estimates += total / members.max_size * (inverse @ action)
+        paid += total
     return paid

@@ -3,7 +3,7 @@
 import numpy as np
 
 import polyhedge
-from benchmarks.timing import Ratio, side_by_side
+from benchmarks.timing import Ratio, side_by_side, with_peer
 
 REPEATS = 20
 
@@ -32,9 +32,9 @@ def trees(nodes=30):
         lambda: [decision_set.gibbs(row).sample(rng) for row in log_weights],
         by_dppy,
         lambda: nx.random_spanning_tree(graph, weight="weight", seed=0),
-        repeats=3,
+        repeats=2,
     )
-    work, note = f"a weighted tree of K_{nodes}", "standard normal log weights"
+    work, note = f"A weighted tree of K_{nodes}", "standard normal log weights"
     yield Ratio(work, "DPPy", ours / REPEATS, dppy / REPEATS, 10, note)
     yield Ratio(work, "networkx", ours / REPEATS, networkx, 1000, note)
 
@@ -49,10 +49,10 @@ def matchings(size=16):
         lambda: [decision_set.gibbs(row).sample(rng) for row in log_weights],
         lambda: [perm(matrix) for matrix in matrices],
     )
-    work = f"an exact matching, m = {size}"
+    work = f"An exact matching, m = {size}"
     yield Ratio(work, "one permanent by thewalrus", ours / REPEATS, theirs / REPEATS, 1)
 
 
 def measure():
-    yield from trees()
-    yield from matchings()
+    yield from with_peer("dppy", trees)
+    yield from with_peer("thewalrus", matchings)
