@@ -94,6 +94,18 @@ def test_batches_cover_each_run_once_and_fill_the_slots(runs, cells, slots, widt
     assert max(len(t.runs) for t in tasks) <= (32 if width == 3 else 2)
 
 
+@pytest.mark.parametrize(
+    ("width", "delay", "most"), [(500, 0, 32), (1024, 0, 8), (3000, 0, 1), (64, 2**16, 2)]
+)
+def test_batches_shrink_for_matrices_and_for_late_feedback(width, delay, most):
+    config = study(Jitter(), horizon=10**6)
+    members = {"kind": "experts", "count": width}
+    config["problem"][0] |= {"set": members, "losses": "coin_flips", "delay": delay}
+    problem = read_study(config).problems[0].problem
+    tasks = schedule.split([Task("cell", problem, Jitter(), 0, range(64))], slots=1)
+    assert {len(task.runs) for task in tasks} == {most}
+
+
 def test_pairing_finds_a_small_difference_under_large_shared_noise():
     rng = np.random.default_rng(0)
     best = rng.normal(0, 100, 20)

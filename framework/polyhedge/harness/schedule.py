@@ -14,6 +14,7 @@ from polyhedge.sets.base import MOST_MATRIX_SIDE
 BATCH = 32
 _MOST_MATRIX_CELLS = 2**23
 _MOST_VECTOR_CELLS = 2**19
+_MOST_WAITING_CELLS = 2**23
 
 
 def split(needed: Sequence[Task], slots: int) -> list[Task]:
@@ -32,7 +33,8 @@ def _pieces(task: Task, size: int) -> Iterator[Task]:
     width = max(1, task.problem.decision_set.dimension)
     matrices = width <= MOST_MATRIX_SIDE  # a strategy may then hold one for each run
     fitting = _MOST_MATRIX_CELLS // width**2 if matrices else _MOST_VECTOR_CELLS // width
-    size = max(1, min(size, fitting))
+    waiting = min(task.problem.delay, task.problem.rounds)  # each holds a few vectors for each run
+    size = max(1, min(size, fitting, _MOST_WAITING_CELLS // max(1, waiting * width)))
     for start in range(0, len(task.runs), size):
         yield attrs.evolve(task, runs=task.runs[start : start + size])
 
