@@ -116,8 +116,9 @@ def test_a_far_bound_gets_a_panel_of_its_own_and_a_dozen_curves_all_look_differe
     results = polyhedge.compare(config, workers=0)
     near, far = regret_figure(results, "three").axes
     assert near.get_ylim()[1] < 20 < 1e4 * 20**0.5 < far.get_ylim()[1]
-    solid = [line for line in near.lines if line.get_linestyle() == "-"]
-    assert len({line.get_marker() for line in solid}) == 12
+    means = [line for line in near.lines if line.get_label().startswith("Jitter")]
+    assert len({line.get_marker() for line in means}) == 12
+    assert len({(line.get_color(), line.get_linestyle()) for line in means}) == 12
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's colours for colour-blind readers, less the yellow that white paper hides."""
 _MARKERS = "os^Dv*PX<>hpd"
+_LINES = ("-", (0, (1.2, 0.8)), (0, (6, 1, 1, 1)))
+"""For each use of a colour. Plain dashes are kept for bounds."""
 _HEADROOM = 2.0
 """A bound is kept in view if it is no more than this many times the highest curve."""
 
@@ -74,8 +76,11 @@ def _draw(
             "markevery": (max(1, step * (index + 1) // (len(names) + 1)), step),
         }
         ax.fill_between(rounds, mean - half, mean + half, color=style["color"], alpha=0.16, lw=0)
-        label = shortened(cell["strategy"])
-        handles += ax.plot(rounds, mean, label=label, lw=1.6, ms=6, mec="white", mew=0.4, **style)
+        own: dict[str, Any] = {
+            "label": shortened(cell["strategy"]),
+            "ls": _LINES[index // len(COLOURS)],
+        }
+        handles += ax.plot(rounds, mean, lw=1.8, ms=7, mec="white", mew=0.4, **own, **style)
         low, high = min(low, (mean - half).min()), max(high, (mean + half).max())
         if measure.endswith("regret") and cell["bound"] is not None:
             ax.plot(rows["round"], rows["bound"], ls="--", lw=1.1, ms=5, mfc="white", **style)

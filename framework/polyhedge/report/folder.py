@@ -18,9 +18,9 @@ from polyhedge.harness.store import Store
 from polyhedge.harness.study import Case, Study
 from polyhedge.harness.summary import Cell, play_shares
 from polyhedge.report.curves import regret_figure
-from polyhedge.report.graphs import MOST_VISITS, can_draw, graph_figure
+from polyhedge.report.graphs import can_draw, graph_figure
 from polyhedge.report.page import report_page
-from polyhedge.report.tables import MOST_DRAWINGS, MOST_FIGURES
+from polyhedge.report.tables import MOST_DRAWINGS, MOST_FIGURES, MOST_VISITS
 
 
 def write_folder(

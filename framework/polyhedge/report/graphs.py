@@ -12,8 +12,6 @@ from polyhedge.arrays import Floats
 from polyhedge.report.curves import COLOURS, shortened
 from polyhedge.sets.drawing import Drawing
 
-MOST_VISITS = 11
-"""Strategies drawn beside the best fixed member."""
 MOST_EDGES = 20_000
 MOST_LAID_OUT = 1_000
 """Nodes, in a graph that brings no positions."""

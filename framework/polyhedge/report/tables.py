@@ -17,6 +17,8 @@ MOST_DRAWINGS = 8
 """Of those, this many get a drawing of their graph, which costs more than the curves."""
 MOST_CURVES = 16
 """A figure shows this many strategies, the best."""
+MOST_VISITS = 11
+"""A drawing of a graph shows this many beside the best fixed member."""
 
 
 def played(cells: Cells) -> Cells:
