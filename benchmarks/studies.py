@@ -1,8 +1,9 @@
 """Whole studies through the command line: peak memory of each process, and use of two cores.
 
-`python -m benchmarks.studies [SCALE]` prints both; a SCALE below 1 shortens the studies.
+`python -m benchmarks.studies [--only memory|workers] [--scale S]`; S below 1 shortens the studies.
 """
 
+import argparse
 import contextlib
 import subprocess
 import sys
@@ -29,11 +30,12 @@ def many_cells(scale):
     confidences = [round(0.1 * (i + 1), 1) for i in range(20)]
     problem = GRID.replace("0.2", f"{{ sweep = {gaps} }}").replace('"bandit"', '"semi_bandit"')
     strategy = f'[[strategy]]\nkind = "comb_ucb"\nconfidence = {{ sweep = {confidences} }}'
-    return f"horizon = 500\n{problem}{strategy}"
+    return f"horizon = 200\n{problem}{strategy}"
 
 
 def long_game(scale):
-    return f'horizon = {round(1e6 * scale)}\nstrategy = ["comband"]\n{GRID}'
+    problem = GRID.replace('"bandit"', '"semi_bandit"')
+    return f'horizon = {round(1e6 * scale)}\nstrategy = ["hedge"]\n{problem}'
 
 
 def two_workers(horizon):
@@ -69,27 +71,30 @@ def _peak(process):
 
 
 def memory(scale=1.0):
-    """Yields (study, seconds, peak bytes), with two workers."""
-    yield f"{20 * max(1, round(50 * scale)):,} cells", *run(many_cells(scale), 2)
-    yield f"{round(1e6 * scale):,} rounds by 32 runs", *run(long_game(scale), 2)
+    """Yields (study, seconds, peak bytes), with one worker, which so gets whole batches."""
+    yield f"{20 * max(1, round(50 * scale)):,} cells", *run(many_cells(scale), 1)
+    yield f"{round(1e6 * scale):,} rounds by 32 runs", *run(long_game(scale), 1)
 
 
 def measure(scale=1.0):
     """The horizon is set, from two short trials, so that one worker takes about a minute."""
     run(two_workers(100), 1)  # compiles
-    short, longer = (run(two_workers(horizon), 1)[0] for horizon in (200, 10_200))
-    horizon = max(1000, round((60 * scale - short) * 10_000 / max(longer - short, 1)))
+    extra = max(200, round(10_000 * scale))
+    short, longer = (run(two_workers(horizon), 1)[0] for horizon in (200, 200 + extra))
+    horizon = max(200, round((60 * scale - short) * extra / max(longer - short, scale)))
     one, two = (run(two_workers(horizon), workers)[0] for workers in (1, 2))
     note = f"wall clock of the whole command, {horizon:,} rounds"
-    yield Ratio("a study of a minute on two workers", "one worker", two, one, 1.7, note)
+    yield Ratio(f"a study of {one:.0f} s on two workers", "one worker", two, one, 1.7, note)
 
 
 if __name__ == "__main__":
-    chosen = float(sys.argv[1]) if len(sys.argv) > 1 else 1.0
-    for name, seconds, peak in memory(chosen):
+    parser = argparse.ArgumentParser(description="Measure whole studies.")
+    parser.add_argument("--only", choices=["memory", "workers"])
+    parser.add_argument("--scale", type=float, default=1.0)
+    chosen = parser.parse_args()
+    for name, seconds, peak in memory(chosen.scale) if chosen.only != "workers" else ():
         verdict = "under" if peak < MOST_BYTES else "OVER"
-        print(
-            f"{name}: {seconds:.0f} s, {peak / 1e6:.0f} MB in the largest process, {verdict} 1 GB"
-        )
-    for ratio in measure(chosen):
+        size = f"{peak / 1e6:.0f} MB in the largest process"
+        print(f"{name}: {seconds:.0f} s, {size}, {verdict} 1 GB", flush=True)
+    for ratio in measure(chosen.scale) if chosen.only != "memory" else ():
         print(f"{ratio.work}: {ratio.theirs / ratio.ours:.2f} times {ratio.against}; {ratio.note}")
