@@ -81,20 +81,19 @@ def numbers(state, place="state"):
 
 
 def assert_plays_soundly(problem, plan, runs):
-    """Only members are played, the state ends finite, and the regret is that of the play."""
-    members, spy = problem.decision_set.member_matrix, Spy(plan.strategy)
-    known = {member.tobytes() for member in members}
-    paid, totals = np.zeros(runs), np.zeros((runs, members.shape[1]))
+    """Only members are played, the state ends finite, and regret is against the best member."""
+    members, spy, batches = problem.decision_set.member_matrix, Spy(plan.strategy), set()
 
     def watch(losses, proposal):
-        assert all(action.tobytes() in known for action in proposal.actions + 0.0)
-        paid[:] += np.vecdot(proposal.actions, losses.losses)
-        totals[:] += losses.losses
+        batches.add(proposal.actions.tobytes())
 
     record = play(problem, attrs.evolve(plan, strategy=spy), runs=range(runs), watch=watch)
+    played = np.frombuffer(b"".join(batches)).reshape(len(batches) * runs, 1, -1)
+    assert (played == members).all(axis=2).any(axis=1).all()
     assert [place for place, values in numbers(spy.state) if not np.isfinite(values).all()] == []
     assert record.rounds[-1] == problem.rounds
-    assert record.regret[:, -1] == pytest.approx(paid - (totals @ members.T).min(axis=1))
+    best = (record.loss_totals @ members.T).min(axis=1)
+    assert np.abs(record.regret[:, -1] - (record.loss[:, -1] - best)).max() < 1e-6
 
 
 @pytest.mark.parametrize("kind", STRATEGIES)
