@@ -14,6 +14,7 @@ def _within(folder: str, **kinds: str) -> Kinds:
 def polyhedge_strategies() -> Kinds:
     return _within(
         "strategies",
+        ada_fpl="ada_fpl:AdaFpl",
         ada_hedge="ada_hedge:AdaHedge",
         auto="auto:Auto",
         cbp="cbp:Cbp",
@@ -38,6 +39,8 @@ def polyhedge_strategies() -> Kinds:
         lugosi_mannor_stoltz="lugosi_mannor_stoltz:LugosiMannorStoltz",
         piccolboni_schindelhauer="piccolboni_schindelhauer:PiccolboniSchindelhauer",
         random_walk_fpl="random_walk_fpl:RandomWalkFpl",
+        robust_linear_thompson="linear_thompson:RobustLinearThompson",
+        robust_thompson="robust_thompson:RobustThompson",
         scrible="scrible:Scrible",
         thompson="thompson:Thompson",
         tsallis_inf="inf:TsallisInf",

@@ -8,6 +8,7 @@ import numpy as np
 from polyhedge import (
     Bound,
     Capability,
+    DecisionSet,
     Floats,
     GibbsLaw,
     Needs,
@@ -71,11 +72,15 @@ class AdaHedge(Strategy[Gaps]):
         if setting.loss_range is None:
             return None
         members, (low, high) = setting.decision_set, setting.loss_range
-        sizes = (members.min_size, members.max_size)
-        width = max(high * size for size in sizes) - min(low * size for size in sizes)
-        values = width * (np.sqrt(rounds * penalty(members)) + 2)
+        values = total_width(members, setting.loss_range) * (np.sqrt(rounds * penalty(members)) + 2)
         values += _LEAST_GAP * max(abs(low), abs(high)) * rounds
         return Bound(values, Opponent.ADAPTIVE, "W √(n ln N) + 2W")
+
+
+def total_width(members: DecisionSet, loss_range: tuple[float, float]) -> float:
+    """W, the most by which two members' totals can differ in a round."""
+    sizes, (low, high) = (members.min_size, members.max_size), loss_range
+    return max(high * size for size in sizes) - min(low * size for size in sizes)
 
 
 def _moment(setting: Setting, state: Gaps) -> tuple[GibbsLaw, dict[str, Floats]]:

@@ -1,8 +1,11 @@
 """The default strategy, which picks another."""
 
+import math
 from typing import Any
 
 from polyhedge import (
+    Capability,
+    DecisionSet,
     Needs,
     Observation,
     Proposal,
@@ -14,15 +17,26 @@ from polyhedge import (
     UnsupportedError,
     component,
 )
-from polyhedge_plugins.strategies.linear_thompson import LinearThompson
-from polyhedge_plugins.strategies.thompson import Thompson
+from polyhedge_plugins.strategies.ada_fpl import AdaFpl
+from polyhedge_plugins.strategies.ada_hedge import AdaHedge
+from polyhedge_plugins.strategies.linear_thompson import RobustLinearThompson
+from polyhedge_plugins.strategies.robust_thompson import RobustThompson
 
+MOST_WEIGHED = 100_000
+"""Members up to which any Gibbs law is cheap, even one that lists them."""
+MOST_CORRELATED = 1_000
+"""Coordinates up to which a d by d matrix a round is cheap."""
+
+_UNPROVED = "but has no proved bound on its regret."
 _ONLY_PICKS = "auto plays through the strategy that `resolve` returns"
 
 
 @component
 class Auto(Strategy[None]):
-    """Pick a method that needs no range, horizon or rate, from the set and the feedback."""
+    """Pick a method that needs no range, horizon or rate, from the set and the feedback.
+
+    The choice depends on nothing that a live learner finds out later, such as the losses' sign.
+    """
 
     def needs(self) -> Needs:
         feedback = (Reveals.FULL, Reveals.SEMI_BANDIT, Reveals.BANDIT, Reveals.SIGNAL)
@@ -47,10 +61,40 @@ class Auto(Strategy[None]):
 
 
 def _choice(setting: Setting) -> tuple[Strategy[Any], str]:
+    """The strategy, and a sentence on why and what it guarantees."""
+    members = setting.decision_set
     if setting.feedback is Reveals.SIGNAL:
         from polyhedge_plugins.monitoring import choose_strategy
 
         return choose_strategy(setting.model)
+    if setting.feedback is Reveals.SEMI_BANDIT:
+        return RobustThompson(), (
+            "auto chose robust_thompson, because what is played is read item by item. It learns "
+            f"the scale, follows changes and retries what looked bad, {_UNPROVED}"
+        )
     if setting.feedback is Reveals.BANDIT:
-        return LinearThompson(), "auto chose linear_thompson; it has no worst-case guarantee."
-    return Thompson(), "auto chose thompson; it has no worst-case guarantee."
+        large = members.dimension > MOST_CORRELATED or not members.has(Capability.EXPLORATION)
+        form = " in its diagonal form, for this large set," if large else ","
+        return RobustLinearThompson(diagonal=large), (
+            f"auto chose robust_linear_thompson{form} because only totals are seen. It learns the "
+            f"scale, follows changes and probes what looked bad, {_UNPROVED}"
+        )
+    if _has_cheap_law(members):
+        return AdaHedge(), (
+            "auto chose ada_hedge, because every loss is seen and the set's Gibbs law is cheap. "
+            "Its regret is at most W √(n ln N) + 2W on any sequence whose totals differ by at "
+            "most W in a round."
+        )
+    return AdaFpl(), (
+        "auto chose ada_fpl, because every loss is seen and it needs only the set's oracle. "
+        "Its expected regret grows at most as √n on any bounded sequence."
+    )
+
+
+def _has_cheap_law(members: DecisionSet) -> bool:
+    """The quick tests come first, since counting may mean building a diagram or a list."""
+    if members.approximations or not members.signed_costs:
+        return False
+    if members.dimension > MOST_CORRELATED and not members.has(Capability.SINGLE_CHOICE):
+        return False
+    return members.has(Capability.GIBBS_MARGINALS) and members.log_count <= math.log(MOST_WEIGHED)

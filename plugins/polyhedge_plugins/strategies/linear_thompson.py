@@ -1,7 +1,7 @@
 """Thompson sampling from the total loss alone."""
 
 import math
-from typing import Annotated
+from typing import Annotated, cast
 
 import attrs
 import numpy as np
@@ -20,25 +20,32 @@ from polyhedge import (
     Turn,
     component,
 )
-from polyhedge.arrays import kernel, row_dots
+from polyhedge.arrays import row_dots
+from polyhedge_plugins.strategies.parts.regression import DiagonalRidge, Ridge
+from polyhedge_plugins.strategies.thompson import Spread
 
-_RIDGE = 1e-4
-"""The prior weighs as much as this share of a round, so each direction is tried early."""
+_RECENT = 0.2
+"""The weight of the last round in the moving averages."""
+_PROBING = 0.1
 
 
 @attrs.define(eq=False)
 class Regression:
-    """A ridge regression in square-root form, of totals less `level` for each item played."""
+    """A fit of the totals, less `level` for each item played. Arrays start with the runs."""
 
-    factor: Floats
-    """(runs, r, r + 1): [R | z], with R upper triangular, RᵀR the precision and R θ = z the fit."""
+    fit: Ridge | DiagonalRidge
     residual: Floats
-    """(runs,): the sum of squared residuals."""
+    """The sum of squared residuals."""
     level: Floats
-    """(runs,): the first loss per item, on which the prior is centred."""
-    extremes: Floats
-    """(2, runs): the lowest and highest total."""
+    """The first loss per item, on which the prior is centred."""
+    lowest: Floats
+    highest: Floats
+    """Of the totals."""
+    recent: Floats
+    """The moving average of each row's features and target, where a strategy keeps one."""
     rounds: int = 0
+    weight: float = 0.0
+    """How many rows `residual` sums."""
 
 
 @component
@@ -51,48 +58,91 @@ class LinearThompson(Strategy[Regression]):
     that losses are random about steady means, and has no guarantee.
     """
 
-    spread: Annotated[
-        float, Parameter("Multiplies each draw's standard deviation.", above=0, maximum=1e6)
-    ] = 1.0
+    spread: Spread = 1.0
+    diagonal: Annotated[
+        bool, Parameter("Ignore correlations: O(d) a round on a set of any size, learning slower.")
+    ] = False
+
+    examples = ({}, {"diagonal": True})
 
     def needs(self) -> Needs:
-        capabilities = (Capability.SIGNED_COSTS, Capability.EXPLORATION)
+        spanned = () if self.diagonal else (Capability.EXPLORATION,)
+        capabilities = (Capability.SIGNED_COSTS, *spanned)
         return Needs((Reveals.BANDIT,), capabilities, Scale.RAW, avoids_unavailable=True)
 
     def start(self, setting: Setting, runs: int) -> Regression:
-        rank = setting.decision_set.rank
-        factor = np.tile(math.sqrt(_RIDGE) * np.eye(rank, rank + 1), (runs, 1, 1))
-        return Regression(factor, np.zeros(runs), np.zeros(runs), np.zeros((2, runs)))
+        members = setting.decision_set
+        width = members.dimension if self.diagonal else members.rank
+        fit = (DiagonalRidge if self.diagonal else Ridge).start(runs, width)
+        residual, level, lowest, highest = np.zeros((4, runs))
+        return Regression(fit, residual, level, lowest, highest, np.zeros((runs, width + 1)))
 
     def propose(self, setting: Setting, state: Regression, turn: Turn) -> Proposal:
-        basis = setting.decision_set.span.basis
         # While all totals are equal any scale will do, and their own keeps the unit out.
-        reach = state.extremes[1] - state.extremes[0]
-        reach = np.where(reach > 0, reach, np.abs(state.level))
-        scatter = state.residual + reach**2
-        deviation = self.spread * np.sqrt(np.where(scatter > 0, scatter, 1.0) / (state.rounds + 1))
-        drawn = _solve(state.factor, deviation[:, None] * turn.draws.normal(max(1, basis.shape[1])))
-        return Proposal(turn.choices.argmin(_times(drawn, basis.T) + state.level[:, None]))
+        reach = state.highest - state.lowest
+        reach = np.where(reach > 0, reach, np.where(state.level != 0, np.abs(state.level), 1.0))
+        normals = turn.draws.normal(max(1, state.recent.shape[1] - 1))
+        drawn = state.fit.draw(self._deviation(state, reach, turn)[:, None] * normals)
+        costs = drawn if self.diagonal else _times(drawn, setting.decision_set.span.basis.T)
+        return Proposal(turn.choices.argmin(costs + state.level[:, None]))
 
     def update(
         self, setting: Setting, state: Regression, proposal: Proposal, observation: Observation
     ) -> None:
         sizes = proposal.actions.sum(axis=1)
         _count(state, observation.values, sizes)
-        features = _times(proposal.actions, setting.decision_set.span.basis)
-        _absorb(state.factor, state.residual, features, observation.values - state.level * sizes)
+        features = self._features(setting, proposal.actions)
+        self._add(state, features, observation.values - state.level * sizes)
 
     def warm_start(self, setting: Setting, state: Regression, readings: Observation) -> None:
         """A row tells of every direction, each with one coordinate's share of a total's noise."""
         members, losses = setting.decision_set, readings.values
         cheapest = members.argmin(losses)
         _count(state, row_dots(cheapest, losses), cheapest.sum(axis=1))
-        weight = math.sqrt(max(1, members.min_size))
-        targets = weight * _times(losses - state.level[:, None], members.span.basis)
-        for direction, target in zip(weight * np.eye(members.rank), targets.T, strict=True):
-            features = np.tile(direction, (len(losses), 1))
-            _absorb(state.factor, state.residual, features, target.copy())
-        state.rounds += max(0, members.rank - 1)
+        targets = self._features(setting, losses - state.level[:, None])
+        state.residual += state.fit.add_each(targets, max(1, members.min_size))
+        state.weight += targets.shape[1]
+
+    def _features(self, setting: Setting, rows: Floats) -> Floats:
+        return rows if self.diagonal else _times(rows, setting.decision_set.span.basis)
+
+    def _deviation(self, state: Regression, reach: Floats, turn: Turn) -> Floats:
+        return cast(Floats, self.spread * np.sqrt((state.residual + reach**2) / (state.weight + 1)))
+
+    def _add(self, state: Regression, features: Floats, targets: Floats) -> None:
+        state.residual += state.fit.add(features, targets)
+        state.weight += 1
+
+
+@component
+class RobustLinearThompson(LinearThompson):
+    """`linear_thompson` that compares each round with the last few, forgets slowly, and probes.
+
+    It regresses the total less its moving average on the member less its moving average, so a
+    level that moves under all members drops out. Round t has weight √t. With probability
+    0.1 r/(r + √(r t)) the draw is widened to the range of the totals, which revisits members that
+    once looked bad. The cost is that of `linear_thompson`. It has no proved bound.
+    """
+
+    spread: Spread = 0.7
+
+    def _deviation(self, state: Regression, reach: Floats, turn: Turn) -> Floats:
+        age = turn.number / max(1, state.recent.shape[1] - 1)  # t/r
+        probing = turn.draws.uniform(1)[:, 0] < _PROBING / (1 + math.sqrt(age))
+        usual = super()._deviation(state, reach, turn)
+        return np.where(probing, np.maximum(usual, reach) * math.sqrt(1 + age), usual)
+
+    def _add(self, state: Regression, features: Floats, targets: Floats) -> None:
+        kept = math.sqrt(state.rounds / (state.rounds + 1))
+        state.fit.fade(kept)
+        state.residual *= kept
+        state.weight *= kept
+        changes = np.column_stack([features, targets]) - state.recent
+        # The first round has nothing to be compared with.
+        share = np.where(state.recent.any(axis=1, keepdims=True), _RECENT, 1.0)
+        state.recent += share * changes
+        changes *= np.sqrt(1 - share)
+        super()._add(state, changes[:, :-1].copy(), changes[:, -1].copy())
 
 
 def _times(rows: Floats, matrix: Floats) -> Floats:
@@ -103,41 +153,7 @@ def _times(rows: Floats, matrix: Floats) -> Floats:
 def _count(state: Regression, totals: Floats, sizes: Floats) -> None:
     if not state.rounds:
         state.level = totals / np.maximum(sizes, 1)
-        state.extremes[:] = totals
-    np.minimum(state.extremes[0], totals, out=state.extremes[0])
-    np.maximum(state.extremes[1], totals, out=state.extremes[1])
+        state.lowest[:] = state.highest[:] = totals
+    np.minimum(state.lowest, totals, out=state.lowest)
+    np.maximum(state.highest, totals, out=state.highest)
     state.rounds += 1
-
-
-@kernel
-def _absorb(factors: Floats, residual: Floats, features: Floats, targets: Floats) -> None:
-    """Add one observation per run, by Givens rotations."""
-    runs, rank = features.shape
-    fresh = np.empty(rank + 1)
-    for run in range(runs):
-        for column in range(rank):
-            fresh[column] = features[run, column]
-        fresh[rank] = targets[run]
-        for pivot in range(rank):
-            row = factors[run, pivot]
-            length = math.sqrt(row[pivot] ** 2 + fresh[pivot] ** 2)
-            cosine, sine = row[pivot] / length, fresh[pivot] / length
-            for column in range(pivot, rank + 1):
-                old, new = row[column], fresh[column]
-                row[column], fresh[column] = cosine * old + sine * new, cosine * new - sine * old
-        residual[run] += fresh[rank] ** 2
-
-
-@kernel
-def _solve(factors: Floats, noise: Floats) -> Floats:
-    """θ with R θ = z + noise, which for white noise is a draw from the posterior."""
-    runs, rank = factors.shape[:2]
-    drawn = np.empty((runs, rank))
-    for run in range(runs):
-        for pivot in range(rank - 1, -1, -1):
-            row = factors[run, pivot]
-            value = row[rank] + noise[run, pivot]
-            for column in range(pivot + 1, rank):
-                value -= row[column] * drawn[run, column]
-            drawn[run, pivot] = value / row[pivot]
-    return drawn

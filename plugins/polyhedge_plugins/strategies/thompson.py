@@ -12,6 +12,10 @@ from polyhedge_plugins.strategies.parts.statistics import FEWEST, StatisticalStr
 _DOUBT = 4.0
 """More explores longer; less lets a few unlucky readings rule out a good coordinate."""
 
+Spread = Annotated[
+    float, Parameter("Multiplies each draw's standard deviation.", above=0, maximum=1e6)
+]
+
 
 @component
 class Thompson(StatisticalStrategy):
@@ -30,17 +34,20 @@ class Thompson(StatisticalStrategy):
     It assumes that losses are random about steady means, and has no guarantee.
     """
 
-    spread: Annotated[
-        float, Parameter("Multiplies each draw's standard deviation.", above=0, maximum=1e6)
-    ] = 1.0
+    spread: Spread = 1.0
 
     wary_of_repeats = True
 
     def propose(self, setting: Setting, state: Statistics, turn: Turn) -> Proposal:
-        costs = turn.draws.normal(setting.decision_set.dimension)
-        arrays = state.counts, state.means, state.squares, state.read, state.lowest, state.highest
-        _draw_costs(costs, *arrays, self.spread, setting.signed)
-        return Proposal(turn.choices.argmin(costs))
+        return Proposal(turn.choices.argmin(draw_costs(state, turn, self.spread, setting.signed)))
+
+
+def draw_costs(state: Statistics, turn: Turn, spread: float, signed: bool) -> Floats:
+    """(runs, d) costs, drawn as `Thompson` describes."""
+    costs = turn.draws.normal(state.means.shape[1])
+    arrays = state.counts, state.means, state.squares, state.read, state.lowest, state.highest
+    _draw_costs(costs, *arrays, spread, signed)
+    return costs
 
 
 @kernel

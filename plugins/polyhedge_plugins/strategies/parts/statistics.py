@@ -27,6 +27,17 @@ from polyhedge.sets.base import PerCoordinate
 FEWEST = 1e-12
 """Counts are raised to this before dividing by them, and discounting takes them no lower."""
 
+Discount = Annotated[
+    float,
+    Parameter(
+        "Multiplies the weight of past readings each round; 1 never forgets.", above=0, maximum=1
+    ),
+]
+Nominal = Annotated[
+    PerCoordinate | None,
+    Parameter("Expected values, as an attribute, list or table; each counts as one reading."),
+]
+
 
 @attrs.define(eq=False)
 class Statistics:
@@ -45,6 +56,11 @@ class Statistics:
     lowest: Floats
     """(runs,): the lowest reading of any coordinate; 0 before the first."""
     highest: Floats
+
+    @classmethod
+    def start(cls, runs: int, dimension: int) -> "Statistics":
+        counts, means, squares, read = np.zeros((4, runs, dimension))
+        return cls(counts, means, squares, read, np.zeros(runs), np.zeros(runs))
 
     def add(self, observation: Observation, played: Floats, discount: float, wary: bool) -> None:
         """If `wary`, k readings that are all equal count as about 2√k, since a stuck sensor or a
@@ -112,22 +128,17 @@ def _stand_in(counts: Floats, means: Floats, read: Floats) -> None:
                 means[at] = total / known if size > 0 else counts[at]
 
 
+def nominal_readings(setting: Setting, nominal: PerCoordinate, runs: int) -> Observation:
+    costs = np.tile(setting.scaled(setting.decision_set.vector(nominal)), (runs, 1))
+    return Observation(costs, np.ones(costs.shape))
+
+
 @component
 class StatisticalStrategy(Strategy[Statistics]):
     """Keeps `Statistics` of every reading it gets; a subclass says how to choose from them."""
 
-    discount: Annotated[
-        float,
-        Parameter(
-            "Multiplies the weight of past readings each round; 1 never forgets.",
-            above=0,
-            maximum=1,
-        ),
-    ] = 1.0
-    nominal: Annotated[
-        PerCoordinate | None,
-        Parameter("Expected values, as an attribute, list or table; each counts as one reading."),
-    ] = None
+    discount: Discount = 1.0
+    nominal: Nominal = None
 
     wary_of_repeats: ClassVar[bool] = False
     examples = ({}, {"discount": 0.99})
@@ -145,11 +156,9 @@ class StatisticalStrategy(Strategy[Statistics]):
         return self
 
     def start(self, setting: Setting, runs: int) -> Statistics:
-        counts, means, squares, read = np.zeros((4, runs, setting.decision_set.dimension))
-        state = Statistics(counts, means, squares, read, np.zeros(runs), np.zeros(runs))
+        state = Statistics.start(runs, setting.decision_set.dimension)
         if self.nominal is not None:
-            costs = np.tile(setting.scaled(setting.decision_set.vector(self.nominal)), (runs, 1))
-            self.warm_start(setting, state, Observation(costs, np.ones(costs.shape)))
+            self.warm_start(setting, state, nominal_readings(setting, self.nominal, runs))
         return state
 
     def update(

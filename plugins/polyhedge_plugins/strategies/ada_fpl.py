@@ -1,0 +1,74 @@
+"""Follow the perturbed leader, with noise that tunes itself."""
+
+import numpy as np
+
+from polyhedge import (
+    Bound,
+    Floats,
+    Needs,
+    Observation,
+    Opponent,
+    Proposal,
+    Reveals,
+    Scale,
+    Setting,
+    Strategy,
+    Turn,
+    component,
+)
+from polyhedge.arrays import row_dots
+from polyhedge_plugins.strategies.ada_hedge import Gaps, total_width
+
+
+@component
+class AdaFpl(Strategy[Gaps]):
+    """FPL with no range or horizon, from the oracle alone: AdaHedge's rule, applied to noise.
+
+    Play V = argmin (L + ZΔ/m)·v, with Z uniform on [0, 1]^d and m the smallest member's size.
+    Δ sums each round's gap: what V loses, on those costs plus the round's losses, to the best
+    member for them. While the leader stands firm Δ does not grow, and it follows the leader.
+
+    With Φ(L) = E min (L + ZΔ/m)·v, the expected gap is the expected loss less the rise in Φ. As Φ
+    grows with Δ, the regret is at most (1 + s/2m) E Δ. Let a round's totals lie within W of each
+    other, and its losses have absolute sum at most D. A gap is at most W, and its mean at most
+    W D m/Δ, since the losses shift the noise by that share of its law. So E Δ² <= n W (2 D m + W).
+    A round takes two oracle calls, on costs that are non-negative if the losses are.
+    """
+
+    def needs(self) -> Needs:
+        return Needs((Reveals.FULL,), scale=Scale.RAW, avoids_unavailable=True)
+
+    def start(self, setting: Setting, runs: int) -> Gaps:
+        return Gaps(np.zeros((runs, setting.decision_set.dimension)), np.zeros(runs))
+
+    def propose(self, setting: Setting, state: Gaps, turn: Turn) -> Proposal:
+        members = setting.decision_set
+        costs = turn.draws.uniform(members.dimension)
+        costs *= state.gap[:, None] / max(1, members.min_size)
+        costs += state.losses
+        leaders = members.argmin(costs)
+        actions = leaders if turn.choices is members else turn.choices.argmin(costs)
+        return Proposal(actions, memo={"costs": costs, "leaders": leaders})
+
+    def update(
+        self, setting: Setting, state: Gaps, proposal: Proposal, observation: Observation
+    ) -> None:
+        costs = proposal.memo["costs"] + observation.values
+        gaps = row_dots(costs, proposal.memo["leaders"] - setting.decision_set.argmin(costs))
+        state.gap += np.maximum(gaps, 0.0)
+        state.losses += observation.values
+
+    def warm_start(self, setting: Setting, state: Gaps, readings: Observation) -> None:
+        state.losses += readings.values
+
+    def bound(self, setting: Setting, rounds: Floats) -> Bound | None:
+        if setting.loss_range is None:
+            return None
+        members, width = setting.decision_set, total_width(setting.decision_set, setting.loss_range)
+        least, mass = (
+            max(1, members.min_size),
+            members.dimension * max(map(abs, setting.loss_range)),
+        )
+        gap = np.sqrt(rounds * width * (2 * mass * least + width))
+        values = (1 + members.max_size / (2 * least)) * gap
+        return Bound(values, Opponent.ADAPTIVE, "(1 + s/2m) √(n W (2 D m + W))")
