@@ -1,5 +1,9 @@
 """The command line. A subcommand is imported only when it is run, which keeps `--help` quick."""
 
+import atexit
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any, cast
 
@@ -21,8 +25,21 @@ _COMMANDS = {
 }
 """Each command's module in this package, and its line in `--help`."""
 
+_BRIEF = ("ask", "tell", "abandon")
 _BAD_INPUT = 2
 _INTERRUPTED = 130
+
+
+@contextmanager
+def _little_collecting() -> Iterator[None]:
+    """A brief command is mostly imports, and looking for cycles in them is a fifth of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)  # spares the last search too
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class _Commands(click.Group):
@@ -36,6 +53,8 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"unknown command {cmd_name!r}; {suggestion(cmd_name, _COMMANDS)}")
+        if cmd_name in _BRIEF:
+            ctx.with_resource(_little_collecting())
         members = vars(resolve_name(f"{__name__}.{_COMMANDS[cmd_name][0]}:")).values()
         found = (each for each in members if isinstance(each, click.Command))
         return next(command for command in found if command.name == cmd_name)
