@@ -203,6 +203,10 @@ def from_files(folder, loss, signals):
         ("\ufeff0;2,5\r\n1;0\r\n", "none;none\r\nok;ok = 0,25 bad = 0,75\r\n"),
         ("Apples\n\n" + LOSS, "move,rotten,good\ntaste,ok=0.25 bad=0.75,ok\nsell,none,none"),
         (",0,1\n0,0,2.5\n1,1,0\n", ",1,0\n0,none,none\n1,ok=0.25 bad=0.75,ok\n"),
+        (
+            "good,rotten,action\n0,2.5,sell\n1,0,taste",
+            "good,action,rotten\nnone,sell,none\nok,taste,ok=0.25\xa0bad=0.75",
+        ),
         (LOSS.removeprefix("action"), "none\tnone\nok\tok=0.25 bad=0.75"),
     ],
 )
@@ -214,6 +218,11 @@ def test_files_give_the_inline_game_and_travel_with_the_config(tmp_path, loss, s
     np.testing.assert_array_equal(game.loss, expected.loss)
     np.testing.assert_array_equal(game.chances, expected.chances)
     assert game.signals == expected.signals
+
+
+def test_a_number_in_a_file_is_one_signal_however_it_is_spelt(tmp_path):
+    game = from_files(tmp_path, "0,1,1\n1,0,0", "１,1.0,1.00E+00\n01,1,0.50").matrices
+    assert game.signals == (("1",), ("01", "1", "0.5"))
 
 
 @pytest.mark.parametrize("table", [INLINE, *type(model(**INLINE)).examples])
@@ -233,6 +242,9 @@ def test_configs_round_trip(table):
         ("0,1\n1,inf\n", SIGNALS, "loss.csv, line 2, column '2'"),
         (LOSS.replace("2.5", "NaN"), SIGNALS, "line 2, column 'rotten': the loss is missing"),
         ("good,rotten\n0,1\n1,0\n", SIGNALS, "`action` in the top left"),
+        ("NaN,1\n1,0\n", SIGNALS, "loss.csv, row 1, column 1: 'NaN' is not a finite number"),
+        (LOSS, "0,0\n1,NaN\n", "signals.csv, row 2, column 2: the signal is NaN"),
+        (LOSS, "0,#DIV/0!\n1,2\n", "signals.csv, row 1, column 2: the signal is #DIV"),
         (LOSS, "a,a\nb,\n", "signals.csv, row 2, column 2: the signal is missing"),
         (LOSS, SIGNALS.replace("sell", "keep"), "actions are keep, taste, not sell, taste"),
         (LOSS, SIGNALS.replace("0.75", "0.7"), r"signals\[1\]\[1\]: .* sum to 0.95"),

@@ -4,6 +4,8 @@ A matrix's file holds bare cells, or else names the outcomes in a header and the
 column. Names are matched, so two files need not agree on their order.
 """
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -20,6 +22,7 @@ from polyhedge_plugins.monitoring.game import MatrixGame
 from polyhedge_plugins.monitoring.matrices import matrix_game, name_text
 
 _CORNERS = ("", "action", "actions")
+_FAILED_NUMBER = re.compile(r"[+-]?(nan|inf|infinity)|#[A-Z/0]+[!?]|#N/A", re.IGNORECASE)
 
 
 @attrs.frozen(eq=False)
@@ -89,17 +92,19 @@ def _read_loss(file: Any) -> _Matrix:
 
     header, *rows = read_cells(file)
     edges = [*header, *(row[0] for row in rows)]
-    if header[0].casefold() in _CORNERS or (rows and not any(map(is_number, edges))):
+    names = _action_column(header)
+    if header[names].casefold() in _CORNERS or (rows and not any(map(is_number, edges))):
         table = read_table(file)
-        used = [i for i, name in enumerate(table.columns) if i and (name or any(table.texts(i)))]
+        used = [i for i, name in enumerate(table.columns) if name or any(table.texts(i))]
+        used = [i for i in used if i != names]
         values = table.matrix(used)
         for row, column in np.argwhere(np.isnan(values)).tolist():
             raise InputError(f"{table.place(row, used[column])}: the loss is missing")
-        return _Matrix(values, table.texts(0), [table.columns[i] for i in used])
+        return _Matrix(values, table.texts(names), [table.columns[i] for i in used])
     if not is_number(header[0]):
         raise InputError(
-            f"{file.path} begins with {header[0]!r}; give bare numbers, or name both the rows "
-            "and the columns, with `action` in the top left cell"
+            f"{file.path}, row 1, column 1: {header[0]!r} is not a finite number; give bare numbers"
+            ", or name both the rows and the columns, with `action` in the top left cell"
         )
     values = read_matrix(file)
     for row, column in np.argwhere(np.isnan(values)) + 1:
@@ -115,29 +120,45 @@ def _read_signals(file: Any, loss: _Matrix) -> _Matrix:
     texts = read_cells(file)
     for row, cells in enumerate(texts, 1):
         for column, text in enumerate(cells, 1):
-            if not text and (row, column) != (1, 1):
+            if _FAILED_NUMBER.fullmatch(text) or (not text and (row, column) != (1, 1)):
                 raise InputError(
-                    f"{file.path}, row {row}, column {column}: the signal is missing; "
+                    f"{file.path}, row {row}, column {column}: the signal is {text or 'missing'}; "
                     "where nothing is seen, write a label such as none"
                 )
     header, *rows = texts
     has_header = len(rows) == len(loss.cells)
-    if has_header and (header[0].casefold() in _CORNERS or loss.actions is not None):
-        body = [list(map(_signal, row[1:])) for row in rows]
-        matrix = _Matrix(body, [row[0] for row in rows], header[1:])
+    names = _action_column(header)
+    if has_header and (header[names].casefold() in _CORNERS or loss.actions is not None):
+        _, *actions = [row.pop(names) for row in texts]
+        matrix = _Matrix([list(map(_signal, row)) for row in rows], actions, header)
     else:
         matrix = _Matrix([list(map(_signal, row)) for row in texts])
     return matrix.ordered(loss.actions, loss.outcomes)
 
 
+def _action_column(header: list[str]) -> int:
+    """The column headed `action`, or else the first."""
+    folded = [name.casefold() for name in header]
+    headed = (index for index, name in enumerate(folded) if name and name in _CORNERS)
+    return next(headed, 0) if folded[0] else 0
+
+
+def _label(text: str) -> str:
+    """1, 1.0 and 1e0 are one signal, as they are in a config. A code such as 01 stays as it is."""
+    plain = unicodedata.normalize("NFKC", text).strip()
+    if re.fullmatch(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?", plain):
+        return plain if plain.lstrip("-").isdigit() else name_text(float(plain))
+    return text.strip()
+
+
 def _signal(text: str) -> str | dict[str, float | str]:
     """A label, or a random signal written as `sale=0.8 none=0.2`."""
     if text.count("=") < 2 and not text.endswith(("=1", "=1.0")):
-        return text
+        return _label(text)
     label, *rest = text.split("=")
     law: dict[str, float | str] = {}
     for part in rest:
-        chance, _, following = part.strip().partition(" ")
+        chance, _, following = " ".join(part.split()).partition(" ")
         number = plain_number(chance.rstrip(",;").replace(",", "."), ".")
-        law[label], label = float(number) if number else chance, following
+        law[_label(label)], label = float(number) if number else chance, following
     return law
