@@ -179,6 +179,8 @@ class Forecasts(LossSource):
         if self.outcome is not None:
             return truth.position(self.outcome)
         free = self._free(truth)
+        if len(free) > 1:
+            free = [position for position in free if not _is_remarks(truth, position)]
         if len(free) != 1:
             names = listing(repr(truth.columns[position]) for position in free)
             raise InputError(f"{truth.name} has the columns {names}; set outcome to one of them")
@@ -209,6 +211,9 @@ class Forecasts(LossSource):
             raise InputError(
                 f"{table.name} has no column for {listing(map(repr, absent))}; it has {names}"
             )
+        if len(free) > count:
+            free = [position for position in free if not _is_remarks(table, position)]
+            names = listing(repr(table.columns[position]) for position in free)
         if len(free) != count:
             raise InputError(
                 f"{table.name} has {len(free)} columns that could be forecasts ({names}), but the "
@@ -220,8 +225,9 @@ class Forecasts(LossSource):
         """The rows of both tables, round by round. They are paired by time if both have it."""
         if len(table) != len(truth):
             raise InputError(
-                f"{table.name} has {len(table):,} rows under its header, "
-                f"but {truth.name} has {len(truth):,}"
+                f"{table.name} has {len(table):,} rows under its header, but {truth.name} has "
+                f"{len(truth):,} under {listing(map(repr, filter(None, truth.columns)), 3)}; "
+                "a blank line is no row, and a title is passed over if you name the `outcome`"
             )
         if self.time is None:
             for name in (n for p, n in enumerate(table.columns) if n and p not in used):
@@ -273,6 +279,14 @@ def _find(table: "Table", name: str | None) -> int | None:
         return None if name is None else table.position(name)
     except InputError:
         return None
+
+
+def _is_remarks(table: "Table", position: int) -> bool:
+    """Words, and not one number. The first column never counts: it may be a time to sort by."""
+    from polyhedge.files.numbers import NO_VALUE, is_number
+
+    texts = {*table.distinct(position)[0]} - {*NO_VALUE}
+    return position > table.index_columns and bool(texts) and not any(map(is_number, texts))
 
 
 def _check_header(table: "Table", expected: list[str]) -> None:
