@@ -1,0 +1,49 @@
+"""Seating a strategy at a game whose losses answer its probabilities.
+
+The game loop fixes a round's losses before the strategy moves, so these games drive the `Player`
+themselves.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import polyhedge
+from polyhedge import DecisionSet, Draws, Floats, Observation, Parameter, Proposal, Strategy
+from polyhedge.config.build import build, gather
+from polyhedge.game.compatibility import plan, raw_setting
+from polyhedge.game.player import Player
+from polyhedge_plugins.feedback.linear import Full
+
+
+def experts(count: int) -> DecisionSet:
+    return polyhedge.decision_set("experts", count=count)
+
+
+def seated(
+    strategy: Any,
+    members: DecisionSet,
+    draws: Draws,
+    loss_range: tuple[float, float] = (0.0, 1.0),
+    horizon: int | None = None,
+) -> Player:
+    """A player under full feedback. `strategy` is a strategy, its kind or its config table."""
+    setting = raw_setting(members, Full(), horizon, loss_range)
+    return Player(plan(build(Strategy, strategy), setting), draws)
+
+
+def charge(player: Player, proposal: Proposal, losses: Floats) -> None:
+    """Show the player's one run the loss of every coordinate, (d,)."""
+    player.learn(proposal, Observation(losses[None], np.ones((1, len(losses)))))
+
+
+def argument(name: str, value: object, annotation: Any, **limits: float) -> Any:
+    """An argument read as strictly as a config key, within the `limits` of a `Parameter`."""
+
+    def read() -> Any:
+        built = build(annotation, value)
+        if fault := Parameter("", **limits).fault(built):
+            raise polyhedge.InputError(fault)
+        return built
+
+    return gather([(name, read)])[0]

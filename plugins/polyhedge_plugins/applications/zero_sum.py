@@ -1,0 +1,228 @@
+"""Solving a zero-sum game by letting a strategy play it."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+
+from polyhedge import (
+    Capability,
+    DecisionSet,
+    Draws,
+    Floats,
+    InputError,
+    Label,
+    UnsupportedError,
+)
+from polyhedge.config.build import gather
+from polyhedge_plugins.applications.equilibrium import either_side_of, equilibrium
+from polyhedge_plugins.applications.playing import argument, experts
+from polyhedge_plugins.applications.sides import Member, Mixture, Side
+from polyhedge_plugins.arrays import number_array
+
+MOST_PAYOFF = 1e150
+MOST_CELLS = 25_000_000
+MOST_PROGRAMMES = 2_000
+_FIRST_POOL = 1_000
+_PATIENCE = 4096
+"""Rounds before a player's pace is judged."""
+
+
+@attrs.frozen(eq=False)
+class Solution:
+    """`row` wins at least `lower` against every column; `column` concedes at most `upper`."""
+
+    lower: float
+    upper: float
+    row: Floats
+    """The probability of each row; on a decision set, of each coordinate."""
+    column: Floats
+    row_members: dict[tuple[Label, ...], float] = attrs.field(repr=False)
+    """The probability of each member, such as each route, likeliest first."""
+    column_members: dict[tuple[Label, ...], float] = attrs.field(repr=False)
+    rounds: int
+    programmes: int
+    """How many times the members played were weighted afresh by linear programming."""
+
+    @property
+    def value(self) -> float:
+        """The middle of the interval."""
+        return (self.lower + self.upper) / 2
+
+
+def solve_zero_sum(
+    payoff: Any,
+    tolerance: float = 1e-2,
+    *,
+    rows: DecisionSet | Mapping[str, Any] | None = None,
+    columns: DecisionSet | Mapping[str, Any] | None = None,
+    row_strategy: Any = None,
+    column_strategy: Any = None,
+    reweight: bool | None = None,
+    max_rounds: int = 1_000_000,
+    seed: int = 0,
+) -> Solution:
+    """Mixed strategies for the game in which the columns pay the rows xᵀ `payoff` y.
+
+    Each side picks one row or column, or a member of the set `rows` or `columns`. Beside a set,
+    `payoff` may be a number per coordinate, paid where both sides use it. A side with a strategy
+    learns under full feedback, and one without replies as well as it can. Their average plays are
+    within (sum of regrets)/n of optimal, and a best reply to each certifies the interval.
+
+    That gap falls as 1/√n. So, unless a strategy is named, a short game is followed by `reweight`:
+    a linear programme mixes the members played, and best replies join them until the gap closes.
+
+    >>> round(solve_zero_sum([[3, -1], [-2, 1]], tolerance=1e-9).value, 6)
+    0.142857
+    """
+    tolerance = argument("tolerance", tolerance, float, above=0)
+    max_rounds = argument("max_rounds", max_rounds, int, minimum=1)
+    seed = argument("seed", seed, int, minimum=0)
+    strategies = [row_strategy, column_strategy]
+    unnamed = row_strategy is None and column_strategy is None
+    reweight = unnamed if reweight is None else argument("reweight", reweight, bool)
+    game = _Game(*_sides(payoff, rows, columns))
+    if unnamed:
+        learner = int(game.sides[1].single and not game.sides[0].single)
+        weighable = game.sides[learner].members.has(Capability.GIBBS_MARGINALS)
+        strategies[learner] = "ada_hedge" if weighable else "fpl"
+    game.seat(strategies, seed)
+    if reweight:
+        # Payoffs in a tiny unit would otherwise meet the tolerance with any strategies at all.
+        low, high = game.sides[0].limits(game.sides[1])
+        aim = min(tolerance, (high - low) / 100 or tolerance)
+        smaller = min(side.members.dimension for side in game.sides)
+        game.play(aim, min(max_rounds, max(128, 2 * min(smaller, _FIRST_POOL))))
+        game.reweight(aim)
+    else:
+        game.play(tolerance, max_rounds)
+    if not game.gap <= tolerance:
+        advice = (
+            "floating-point arithmetic, or the set's oracle, can certify no less; raise tolerance"
+            if reweight and game.programmes < MOST_PROGRAMMES
+            else "raise tolerance"
+            if reweight
+            else f"at this pace {max_rounds:,} rounds will not do; pass reweight=True, choose "
+            "another strategy, or raise tolerance or max_rounds"
+        )
+        raise UnsupportedError(
+            f"after {game.rounds:,} rounds the value is only known to lie between "
+            f"{game.best[0].floor:.6g} and {-game.best[1].floor:.6g}, a gap of {game.gap:.3g} "
+            f"against a tolerance of {tolerance:g}: {advice}"
+        )
+    (row, column), (first, second) = game.best, game.sides
+    labelled = first.labelled(row), second.labelled(column)
+    limits = row.floor, 0.0 - column.floor
+    return Solution(*limits, row.point, column.point, *labelled, game.rounds, game.programmes)
+
+
+def _sides(payoff: Any, rows: Any, columns: Any) -> tuple[Side, Side]:
+    sets = [
+        argument(name, value, DecisionSet | None)
+        for name, value in (("rows", rows), ("columns", columns))
+    ]
+    given = [members for members in sets if members is not None]
+    if given and isinstance(payoff, str | Mapping):
+        payoff = gather([("payoff", lambda: given[0].vector(payoff))])[0]
+    matrix = number_array("payoff", payoff)
+    if matrix.ndim == 1 and not given:
+        raise InputError("payoff must be a list of rows; a flat list needs `rows` or `columns`")
+    if matrix.size > MOST_CELLS:
+        raise UnsupportedError(f"payoff has {matrix.size:,} cells; the limit is {MOST_CELLS:,}")
+    if np.abs(matrix).max() > MOST_PAYOFF:
+        raise InputError(f"payoff reaches past {MOST_PAYOFF:g}; use a larger unit")
+    for index, (name, count) in enumerate([("rows", len(matrix)), ("columns", matrix.shape[-1])]):
+        sets[index] = members = experts(count) if sets[index] is None else sets[index]
+        if members.dimension != count:
+            raise InputError(
+                f"payoff has {count:,} {name if matrix.ndim == 2 else 'numbers'}, but the set "
+                f"given as `{name}` has {members.dimension:,} coordinates"
+            )
+    labels = [members.labels for members in sets]
+    if matrix.ndim == 1:  # both sides have the same coordinates
+        first, last = given[0].labels, given[-1].labels
+        if first != last and set(first) == set(last):
+            raise InputError("`rows` and `columns` must list their coordinates in the same order")
+        labels = [first, last]
+    return Side(sets[0], 0.0 - matrix, labels[0]), Side(sets[1], matrix.T, labels[1])
+
+
+class _Game:
+    """Both sides, and the best mixture yet found for each."""
+
+    def __init__(self, rows: Side, columns: Side) -> None:
+        self.sides = rows, columns
+        self.best = [Mixture({}, np.zeros(0), -np.inf)] * 2
+        self.rounds = self.programmes = 0
+
+    @property
+    def gap(self) -> float:
+        return -self.best[1].floor - self.best[0].floor
+
+    def seat(self, strategies: list[Any], seed: int) -> None:
+        keys = ("row_strategy", "column_strategy")
+        for key, strategy, side, other in zip(
+            keys, strategies, self.sides, self.sides[::-1], strict=True
+        ):
+            if strategy is not None:
+                draws = Draws(seed, problem="zero_sum", role=key)
+                gather([(key, partial(side.seat, strategy, other, draws))])
+
+    def play(self, tolerance: float, max_rounds: int) -> None:
+        """Stop within `tolerance`, or when even a gap that falls as 1/n would not get there."""
+        first, second = self.sides if self.sides[0].player else self.sides[::-1]
+        due, pure = 1, False
+        while self.gap > tolerance and self.rounds < max_rounds:
+            point = first.move()
+            if not self.rounds:  # a best reply to each draw would defeat any strategy
+                pure = bool(np.isin(point, (0, 1)).all())
+            first.learn(second.move() if second.player else second.answer(point, remember=pure))
+            if second.player:
+                second.learn(point)
+            self.rounds += 1
+            if self.rounds == due:
+                self._certify([side.history() for side in self.sides])
+                due = min(max_rounds, due + 8 + due // 8)
+                if self.rounds >= _PATIENCE and self.gap * self.rounds > tolerance * max_rounds:
+                    return
+
+    def reweight(self, tolerance: float) -> None:
+        """The double oracle method (McMahan, Gordon and Blum 2003), from the members played.
+
+        If precision stalls it, it goes on by bisecting the interval for as long as that helps.
+        """
+        rows, columns = self.sides
+        pools = [_often(side.history(), self.rounds) for side in self.sides]
+        bisecting = False
+        while self.gap > tolerance and self.programmes < MOST_PROGRAMMES:
+            small = -rows.table(pools[0], columns, pools[1])
+            before = self.gap, sum(map(len, pools))
+            middle = self.best[0].floor + self.gap / 2
+            weights = either_side_of(middle, small) if bisecting else equilibrium(small)
+            self.programmes += 1
+            if weights is not None:
+                both = zip(pools, weights, strict=True)
+                found = self._certify([dict(zip(p, w.tolist(), strict=True)) for p, w in both])
+                pools = [
+                    list(dict.fromkeys([*pool, *side.replies(mixture.point)]))
+                    for pool, side, mixture in zip(pools, self.sides, found[::-1], strict=True)
+                ]
+            if sum(map(len, pools)) == before[1]:
+                if bisecting and self.gap > 0.9 * before[0]:
+                    return
+                bisecting = True
+
+    def _certify(self, weights: list[dict[Member, float]]) -> list[Mixture]:
+        found = list(map(Side.mixture, self.sides, weights, self.sides[::-1]))
+        self.best = [
+            max(pair, key=lambda m: m.floor) for pair in zip(self.best, found, strict=True)
+        ]
+        return found
+
+
+def _often(history: dict[Member, float], rounds: int) -> list[Member]:
+    """The most played members, down to half as much as the average one."""
+    ranked = sorted(history, key=lambda member: -history[member])[:_FIRST_POOL]
+    return [member for member in ranked if 2 * history[member] * len(history) >= rounds]
