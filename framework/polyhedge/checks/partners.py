@@ -23,7 +23,7 @@ Fit = TypeVar("Fit")
 
 ROUNDS = 24
 
-_USUAL_SETS = {
+_USUAL_SETS: dict[str, dict[str, Any]] = {
     "3 experts": {"kind": "experts", "count": 3},
     "a set of unequal members": {
         "kind": "members",
@@ -36,7 +36,7 @@ _USUAL_SETS = {
         ],
     },
 }
-_SPARE_SETS = {
+_SPARE_SETS: dict[str, dict[str, Any]] = {
     "2 of 5 items": {"kind": "m_sets", "items": 5, "choose": 2},
     **{f"{count} experts": {"kind": "experts", "count": count} for count in (2, *range(4, 13))},
 }
