@@ -101,7 +101,7 @@ class CalibratedForecaster:
     @property
     def chances(self) -> Floats:
         """The law over 0, 1/K, ..., 1 from which the open forecast was drawn."""
-        return self._awaiting().proposal.memo["chances"][0].copy()
+        return np.array(self._awaiting().proposal.memo["chances"][0])
 
     def update(self, outcome: bool | float) -> None:
         """Say whether the event happened: 1 or 0, True or False."""

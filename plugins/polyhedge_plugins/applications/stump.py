@@ -18,7 +18,7 @@ class Stump:
     above: bool
 
     def predict(self, features: Floats) -> Bools:
-        return (features[:, self.feature] > self.threshold) == self.above
+        return np.asarray((features[:, self.feature] > self.threshold) == self.above)
 
 
 class Stumps:

@@ -143,7 +143,7 @@ class Forecasts(LossSource):
             raise InputError(
                 f"{place}: the value is missing; skip_incomplete = true leaves out such rounds"
             )
-        whole = ~gaps.any(axis=1)
+        whole = np.asarray(~gaps.any(axis=1))
         if not whole.any():
             raise InputError(f"{table.name} has no round with every forecast and the outcome")
         losses = self._losses(forecasts, outcomes)
