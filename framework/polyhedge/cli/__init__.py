@@ -21,7 +21,7 @@ _COMMANDS = {
     "tell": ("live", "Report what a decision cost."),
     "abandon": ("live", "Close a ticket whose feedback will never come."),
     "status": ("live", "Show the learner's rounds, open tickets and estimates."),
-    "log": ("live", "Show or export the learner's decisions."),
+    "log": ("live", "Export the learner's decisions as a table."),
 }
 """Each command's module in this package, and its line in `--help`."""
 

@@ -108,7 +108,8 @@ class Answers:
 
 
 def _in_order(told: Any, due: tuple[Label, ...]) -> dict[Label, Any]:
-    values = list(told) if isinstance(told, tuple | list) or getattr(told, "ndim", 0) else [told]
+    several = isinstance(told, tuple | list) or getattr(told, "ndim", 0) > 0
+    values = list(told) if several else [told]
     if len(values) != len(due) or told is None:
         raise InputError(
             f"expected values by label, or {len(due)} in the order "

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
-import attrs
-
 from polyhedge.catalogue import default_catalogue
 from polyhedge.config.build import gather
 from polyhedge.config.export import to_config
 from polyhedge.errors import ConfigError
 from polyhedge.game.compatibility import Plan, plan, raw_setting
 from polyhedge.game.problem import MOST_ROUNDS, check_rewards, set_to_play
-from polyhedge.parameters import Component, Parameter, component
+from polyhedge.parameters import Component, Parameter, component, fields_of
 from polyhedge.protocols.feedback import Feedback
 from polyhedge.protocols.strategy import Scale, Setting, Strategy
 from polyhedge.sets.base import DecisionSet
@@ -82,5 +80,5 @@ class Setup(Component):
     @cached_property
     def stored(self) -> Mapping[str, Any]:
         """As plain config. It names the strategy that `auto` chose, since its rules may change."""
-        table = {name: getattr(self, name) for name in attrs.fields_dict(Setup)}
+        table = {field.name: getattr(self, field.name) for field in fields_of(Setup)}
         return dict(to_config(table | {"strategy": self._chosen}))

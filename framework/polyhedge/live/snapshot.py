@@ -25,6 +25,8 @@ def frozen(state: Any) -> Any:
     if isinstance(state, tuple | list):
         return [frozen(item) for item in state]
     if isinstance(state, Mapping):
+        if odd := [key for key in state if not isinstance(key, str)]:
+            raise PluginError(f"a strategy's state has the key {odd[0]!r}; only text can be saved")
         return {"fields": {key: frozen(item) for key, item in state.items()}}
     if attrs.has(type(state)):
         return frozen(attrs.asdict(state, recurse=False))

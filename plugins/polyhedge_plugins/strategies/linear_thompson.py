@@ -1,7 +1,7 @@
 """Thompson sampling from the total loss alone."""
 
 import math
-from typing import Annotated, cast
+from typing import Annotated
 
 import attrs
 import numpy as np
@@ -107,7 +107,7 @@ class LinearThompson(Strategy[Regression]):
         return rows if self.diagonal else _times(rows, setting.decision_set.span.basis)
 
     def _deviation(self, state: Regression, reach: Floats, turn: Turn) -> Floats:
-        return cast(Floats, self.spread * np.sqrt((state.residual + reach**2) / (state.weight + 1)))
+        return self.spread * np.sqrt((state.residual + reach**2) / (state.weight + 1))
 
     def _add(self, state: Regression, features: Floats, targets: Floats) -> None:
         state.residual += state.fit.add(features, targets)

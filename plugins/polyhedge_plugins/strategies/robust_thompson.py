@@ -34,10 +34,11 @@ class RobustThompson(Strategy[Beliefs]):
     evidence of one. `Trials` caps each at the coordinate's recent mean, and retries it every
     5 (d + √(d t)) rounds. `Persistence` adds what is left of its last departure from the mean.
 
+    The draws are narrower than `thompson`'s, since a coordinate ruled out by bad luck is retried.
     No step depends on the unit. A round takes O(d) and one oracle call. It has no proved bound.
     """
 
-    spread: Spread = 1.0
+    spread: Spread = 0.8
     discount: Discount = 1.0
     nominal: Nominal = None
 

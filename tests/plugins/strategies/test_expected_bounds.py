@@ -18,6 +18,7 @@ CASES = [
     ({"kind": "fpl", "noise": "laplace"}, GAMES, "full"),
     ({"kind": "fpl", "noise": "laplace", "anytime": True}, ARMS, "full"),
     ("random_walk_fpl", GAMES, "full"),
+    ("ada_fpl", GAMES, "full"),
     ("fpl", ARMS, "semi_bandit"),
     ("hedge", GAMES, "semi_bandit"),
     ("exp3", ARMS, "bandit"),
@@ -53,7 +54,9 @@ def test_bounds_hold_on_the_lower_bound_constructions(strategy, members, feedbac
     check(strategy, members, feedback, losses, 3000, 32)
 
 
-@pytest.mark.parametrize("strategy", ["hedge", "fpl", {"kind": "fpl", "noise": "laplace"}], ids=str)
+@pytest.mark.parametrize(
+    "strategy", ["hedge", "fpl", {"kind": "fpl", "noise": "laplace"}, "ada_fpl"], ids=str
+)
 @pytest.mark.parametrize("losses", ["leader_trap", {"kind": "adaptive", "charge": "last_action"}])
 def test_full_feedback_bounds_hold_where_the_leader_fails(strategy, losses):
     check(strategy, ARMS, "full", losses, 600, 16)
@@ -68,7 +71,8 @@ def test_nobody_beats_the_bandit_lower_bound(strategy):
 KINDS = [
     *("uniform", "greedy", "follow_the_leader", "hedge", "ada_hedge", "fixed_share", "fpl"),
     *("random_walk_fpl", "exp3", "exp3_ix", "comband", "geometric_hedge", "exp2", "comb_ucb"),
-    *("escb", "thompson", "linear_thompson"),
+    *("escb", "thompson", "linear_thompson", "ada_fpl", "robust_thompson", "auto"),
+    "robust_linear_thompson",
 ]
 LONE = [
     decision_set("experts", count=1),
@@ -102,6 +106,8 @@ def test_a_set_of_one_member_is_played(kind, horizon):
         *((kind, "full") for kind in ("hedge", "ada_hedge", "fpl", "random_walk_fpl", "greedy")),
         *((kind, "semi_bandit") for kind in ("hedge", "fpl", "thompson", "comb_ucb", "escb")),
         *((kind, "bandit") for kind in ("comband", "linear_thompson")),
+        *(("auto", feedback) for feedback in ("full", "semi_bandit", "bandit")),
+        ("ada_fpl", "full"),
     ],
 )
 def test_negative_losses_draw_play_to_the_larger_member(kind, feedback):

@@ -30,7 +30,8 @@ class Persistence:
 
     @classmethod
     def start(cls, runs: int, dimension: int) -> "Persistence":
-        return cls(*np.zeros((2, runs, dimension)), np.zeros((runs, 3)))
+        departures, last = np.zeros((2, runs, dimension))
+        return cls(departures, last, np.zeros((runs, 3)))
 
     def add(self, before: Statistics, readings: Observation, now: int) -> None:
         """Take the readings of round `now`, which `before` does not hold yet."""

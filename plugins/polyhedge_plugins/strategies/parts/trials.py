@@ -21,9 +21,9 @@ def trial_length(dimension: int, now: int) -> float:
 class Trials:
     """Each coordinate's readings since its trial began. Every field is (runs, d).
 
-    A coordinate costs no more than its mean in the current trial. Once that has run out it costs
-    no more than the lowest reading of any coordinate, and playing it begins the next. One good
-    reading is so followed up for as long as the new mean stays good, whatever the past says.
+    A coordinate costs no more than its mean in the current trial. Once that has run out its cost
+    is mirrored below the lowest reading of any coordinate, and playing it begins the next. One
+    good reading is so followed up for as long as the new mean stays good, whatever the past says.
     """
 
     ends: Floats
@@ -88,7 +88,7 @@ def _cap(
     for run in range(len(costs)):
         for at in range(costs.shape[1]):
             if 0 < ends[run, at] <= now:
-                costs[run, at] = min(costs[run, at], lowest[run])
+                costs[run, at] = lowest[run] - abs(costs[run, at] - lowest[run])
             elif counts[run, at] > 0:
                 rise = trusted[run] * (height[run] - heights[run, at])
                 costs[run, at] = min(costs[run, at], means[run, at] + rise)
