@@ -4,7 +4,6 @@ import signal
 import sqlite3
 import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from polyhedge.catalogue import default_catalogue
 PAIRS = {"kind": "m_sets", "items": 4, "choose": 2}
 ARMS = {"kind": "experts", "count": 3}
 GAME = {"kind": "signal_matrix", "loss": [[0, 1], [1, 0]], "signals": [["a", "a"], ["b", "c"]]}
-FIXTURES = Path(__file__).parent / "format_1"
 forking = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
