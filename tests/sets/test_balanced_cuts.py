@@ -136,3 +136,18 @@ def test_refusals():
     assert "effort" in refusal("balanced_cuts", nodes=8, oracle="compiled", effort=1)
     apart = nx.Graph([(0, 1), (2, 3)])
     assert "connected" in refusal("balanced_cuts", graph=apart, sampler="tempered")
+
+
+def test_a_large_table_is_searched_a_few_rows_at_a_time(monkeypatch):
+    from polyhedge_sets.cuts import table
+
+    rows = []
+
+    def first_cost_as_mask(*given):
+        rows.append(len(given[-1]))
+        return given[-1][:, 0].astype(np.int64)
+
+    monkeypatch.setattr(table, "_cheapest_masks", first_cost_as_mask)
+    oracle = table.TableOracle(25, np.array([0, 1]), np.array([24, 24]))
+    members, _ = oracle.certified_argmin(np.array([[1.0, 0], [2, 0], [3, 0]]))
+    assert (rows, members.tolist()) == ([2, 1], [[1, 0], [0, 1], [1, 1]])

@@ -120,7 +120,11 @@ class TableOracle:
         self._by_size = grouped(np.bitwise_count(np.arange(1 << bits)).astype(np.int64), bits + 1)
 
     def certified_argmin(self, costs: Floats) -> tuple[Floats, Floats]:
-        masks = _cheapest_masks(self._ends, self._nodes, *self._by_size, costs)
+        rows = max(1, 2**26 >> self._nodes)  # Ctrl-C is heard only between calls of a kernel
+        parts = (costs[start : start + rows] for start in range(0, max(1, len(costs)), rows))
+        masks = np.concatenate(
+            [_cheapest_masks(self._ends, self._nodes, *self._by_size, part) for part in parts]
+        )
         return crossing(self._ends, masks), np.zeros(len(costs))
 
 
