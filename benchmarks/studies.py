@@ -34,7 +34,7 @@ def many_cells(scale):
 
 
 def long_game(scale):
-    problem = GRID.replace('"bandit"', '"semi_bandit"')
+    problem = GRID.replace('"bandit"', '"full"')
     return f'horizon = {round(1e6 * scale)}\nstrategy = ["hedge"]\n{problem}'
 
 

@@ -4,6 +4,7 @@ Each returns a mapping from kind to class. In place of a class, the text "module
 the import until that kind is used.
 """
 
+import time
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -13,6 +14,9 @@ hookimpl = pluggy.HookimplMarker("polyhedge")
 _hookspec = pluggy.HookspecMarker("polyhedge")
 
 Kinds: TypeAlias = Mapping[str, type | str]
+
+IMPORTED_AT = time.time()
+"""Every plugin imports this module, so none was loaded before then."""
 
 
 @_hookspec

@@ -69,6 +69,9 @@ def test_by_default_a_strategy_that_raises_or_dies_fails_only_its_own_cell():
 def test_a_tiny_study_of_built_in_kinds_starts_no_worker(monkeypatch):
     monkeypatch.delattr(local, "_Worker")
     assert polyhedge.compare(study("follow_the_leader")).cells[0]["status"] == "ok"
+    solved = {"set": {"kind": "hamiltonian_cycles", "nodes": 20}, "losses": "coin_flips"}
+    with pytest.raises(NameError, match="_Worker"):
+        polyhedge.compare(study("follow_the_leader", problem=[PROBLEM | solved]))
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,22 @@ def test_an_edit_to_the_module_of_a_class_changes_its_digest(tmp_path, monkeypat
     assert Fingerprints().of(mine) != before
 
 
+def test_a_plugin_edited_but_not_reloaded_stores_nothing_under_its_new_source(
+    tmp_path, monkeypatch
+):
+    file = tmp_path / "my_plugin.py"
+    file.write_text("class Mine: rate = 1")
+    os.utime(file, (0, 0))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(versions.plugin_packages(), "my_plugin", ("my-plugin", "1"))
+    mine = __import__("my_plugin").Mine
+    assert Fingerprints().of(mine) == Fingerprints().of(mine)
+    file.write_text("class Mine: rate = 2")
+    unreloaded = Fingerprints().of(mine)
+    os.utime(file, (0, 0))  # as the next session finds it
+    assert Fingerprints().of(mine) != unreloaded
+
+
 def test_values_that_differ_get_different_digests_and_opaque_ones_never_match():
     big = np.zeros(5000)
     values = [
@@ -176,7 +192,9 @@ def test_a_folder_of_format_one_opens_and_a_newer_one_is_refused(run, tmp_path):
         (key,) = sql.execute("SELECT cell FROM batches").fetchone()
     with open_store(folder) as store:
         assert next(store.batches(key, 2)).arrays["loss"].tolist() == [[3, 4, 7]] * 2
-    assert run(stored.summary["config"]).cells[0]["regret"] == stored.cells[0]["regret"]
+    today = run(stored.summary["config"])
+    assert figures(today) == figures(stored)
+    assert today.summary.keys() == stored.summary.keys()
 
     with closing(sqlite3.connect(folder / "store.sqlite")) as sql:
         sql.execute("PRAGMA user_version = 2")

@@ -63,6 +63,8 @@ class Fingerprints:
             if package in versions.plugin_packages():
                 self.plugins.add(package)
                 found = versions.plugin_version(package)
+                if versions.edited_while_loaded(package):
+                    found += secrets.token_hex()
             elif versions.is_library(package):
                 version = getattr(sys.modules.get(package), "__version__", None)
                 standard = package in sys.stdlib_module_names

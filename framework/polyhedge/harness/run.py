@@ -19,6 +19,7 @@ from polyhedge.harness.study import Case, Config, Study, read_study
 from polyhedge.harness.summary import Cell, played, unplayed
 from polyhedge.harness.tasks import Backend, Task, one_blas_thread
 from polyhedge.report.compiling import on_slow_compilation
+from polyhedge.sets.capability import Capability
 
 MOST_WORKERS = 1024
 
@@ -143,7 +144,9 @@ def _backend(
 
 def _is_tiny(tasks: list[Task]) -> bool:
     numbers = (t.problem.rounds * len(t.runs) * t.problem.decision_set.dimension for t in tasks)
-    return sum(t.problem.rounds for t in tasks) <= _TINY_ROUNDS and sum(numbers) <= _TINY_NUMBERS
+    few = sum(t.problem.rounds for t in tasks) <= _TINY_ROUNDS and sum(numbers) <= _TINY_NUMBERS
+    # A set with no law may have only a solver, of which even a few calls are slow.
+    return few and all(t.problem.decision_set.has(Capability.GIBBS_MARGINALS) for t in tasks)
 
 
 def _cells(

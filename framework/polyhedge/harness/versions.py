@@ -4,10 +4,13 @@ import contextlib
 import hashlib
 import sys
 import sysconfig
+import time
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
+
+from polyhedge.hooks import IMPORTED_AT
 
 LIBRARIES = ("networkx", "numba", "numpy", "ortools", "pandas", "scipy")
 """Their versions can change the figures."""
@@ -53,6 +56,13 @@ def source_digest(package: str) -> str:
         if file.is_file():
             digest.update(hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest())
     return digest.hexdigest()[:12]
+
+
+def edited_while_loaded(package: str) -> bool:
+    """Whether the code in memory may be older than the package's files, as in a notebook."""
+    modules = [each for name, each in sys.modules.copy().items() if name.split(".")[0] == package]
+    files = [Path(name) for each in modules if (name := getattr(each, "__file__", None))]
+    return any(IMPORTED_AT < f.stat().st_mtime <= time.time() for f in files if f.is_file())
 
 
 def plugin_version(package: str) -> str:
