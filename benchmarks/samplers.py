@@ -28,11 +28,11 @@ def trees(nodes=30):
             process = FiniteDPP("correlation", True, K_eig_dec=(np.ones(nodes - 1), basis))
             process.sample_exact(mode="GS")
 
-    ours, dppy, networkx = side_by_side(
-        lambda: [decision_set.gibbs(row).sample(rng) for row in log_weights],
-        by_dppy,
-        lambda: nx.random_spanning_tree(graph, weight="weight", seed=0),
-        repeats=2,
+    ours, dppy = side_by_side(
+        lambda: [decision_set.gibbs(row).sample(rng) for row in log_weights], by_dppy
+    )
+    [networkx] = side_by_side(
+        lambda: nx.random_spanning_tree(graph, weight="weight", seed=0), repeats=1
     )
     work, note = f"A weighted tree of K_{nodes}", "standard normal log weights"
     yield Ratio(work, "DPPy", ours / REPEATS, dppy / REPEATS, 10, note)

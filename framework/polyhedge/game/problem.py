@@ -1,6 +1,6 @@
 """A problem: a set, a feedback model and losses, checked against each other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Annotated
@@ -109,7 +109,7 @@ class Problem(Component):
     def active_measures(self) -> tuple[Measure, ...]:
         if self.measures is not None:
             return self.measures
-        kinds = default_catalogue().working("measure").values()
+        kinds: Iterable[type[Measure]] = default_catalogue().working("measure").values()
         suited = []
         for cls in kinds:
             with suppress(Exception):  # a broken measure that nobody asked for stops no problem

@@ -110,7 +110,7 @@ class Recorder:
         paid, expected, self._changes = self._sums
         self._realised = _Ledger(paid, first.losses)
         self._expected = None if first.means is None else _Ledger(expected, first.means)
-        self._no_means = np.empty((0, dimension))
+        self._no_means: Floats = np.empty((0, dimension))
         self._started = False
         self._rounds: list[int] = []
         self._losses: list[Floats] = []
