@@ -15,7 +15,7 @@ from polyhedge.files.input_files import InputFile
 from polyhedge.files.text import decode, read_content
 from polyhedge.files.toml import read_toml
 from polyhedge.game.problem import MOST_ROUNDS, Problem
-from polyhedge.harness.causes import cause
+from polyhedge.harness.causes import cause, interruptible
 from polyhedge.harness.sweeps import Point, Sweep, is_sweep, sketch, sweep_values
 from polyhedge.parameters import Parameter, fields_of
 from polyhedge.protocols.feedback import Feedback
@@ -119,7 +119,8 @@ class _Reader:
 
         def guarded() -> Any:
             try:
-                return step()
+                with interruptible():
+                    return step()
             except PolyhedgeError:
                 raise
             except Exception as error:

@@ -11,7 +11,7 @@ from polyhedge.game.compatibility import plan
 from polyhedge.game.loop import play
 from polyhedge.game.problem import Problem
 from polyhedge.harness.batch import Batch
-from polyhedge.harness.causes import cause
+from polyhedge.harness.causes import cause, interruptible
 from polyhedge.protocols.strategy import Strategy
 from polyhedge.report.compiling import on_slow_compilation
 
@@ -67,7 +67,7 @@ def perform(load: Callable[[], Task], say: Callable[[Signal], None]) -> Outcome:
             say(reached)
 
     try:
-        with on_slow_compilation(lambda: say("compiling")):
+        with on_slow_compilation(lambda: say("compiling")), interruptible():
             task = load()
             try:
                 planned = plan(task.strategy, task.problem.setting)
