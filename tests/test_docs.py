@@ -18,6 +18,8 @@ A page's blocks are taken in order, in an empty folder:
 The snippets of plugins.md build a package, and are run with the tests of the example plugin.
 """
 
+import os
+
 import pytest
 
 from polyhedge import PolyhedgeError
@@ -32,7 +34,13 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p.name != "plugins.md"], ids=lambda p: p.name)
+def timed(page):
+    """With the data at hand, data.md unpacks and replays the published streams."""
+    slow = page.name == "data.md" and os.environ.get("POLYHEDGE_DATA")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if slow else [])
+
+
+@pytest.mark.parametrize("page", [timed(page) for page in PAGES if page.name != "plugins.md"])
 def test_snippets(page):
     if lines := run_page(page):
         pytest.skip(f"the blocks at lines {lines} need POLYHEDGE_DATA; the others passed")
