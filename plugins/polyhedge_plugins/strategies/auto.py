@@ -73,7 +73,8 @@ def _choice(setting: Setting) -> tuple[Strategy[Any], str]:
             f"the scale, follows changes and retries what looked bad, {_UNPROVED}"
         )
     if setting.feedback is Reveals.BANDIT:
-        large = members.dimension > MOST_CORRELATED or not members.has(Capability.EXPLORATION)
+        needed = RobustLinearThompson().needs().capabilities
+        large = members.dimension > MOST_CORRELATED or not all(map(members.has, needed))
         form = " in its diagonal form, for this large set," if large else ","
         return RobustLinearThompson(diagonal=large), (
             f"auto chose robust_linear_thompson{form} because only totals are seen. It learns the "

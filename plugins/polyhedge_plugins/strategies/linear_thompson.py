@@ -22,7 +22,7 @@ from polyhedge import (
 )
 from polyhedge.arrays import row_dots
 from polyhedge_plugins.strategies.parts.regression import DiagonalRidge, Ridge
-from polyhedge_plugins.strategies.thompson import Spread
+from polyhedge_plugins.strategies.thompson import Spread, Thompson
 
 _RECENT = 0.2
 """The weight of the last round in the moving averages."""
@@ -56,6 +56,9 @@ class LinearThompson(Strategy[Regression]):
     mean squared residual, counting the range of the totals as one more residual, so it needs no
     range and no step depends on the unit. A round takes O(r d) and one oracle call. It assumes
     that losses are random about steady means, and has no guarantee.
+
+    The diagonal form clips its draws at zero if the losses are non-negative and the set's ordinary
+    oracle wants them so, as on a road network with cycles.
     """
 
     spread: Spread = 1.0
@@ -66,9 +69,12 @@ class LinearThompson(Strategy[Regression]):
     examples = ({}, {"diagonal": True})
 
     def needs(self) -> Needs:
-        spanned = () if self.diagonal else (Capability.EXPLORATION,)
-        capabilities = (Capability.SIGNED_COSTS, *spanned)
+        capabilities = () if self.diagonal else (Capability.SIGNED_COSTS, Capability.EXPLORATION)
         return Needs((Reveals.BANDIT,), capabilities, Scale.RAW, avoids_unavailable=True)
+
+    def resolve(self, setting: Setting) -> "LinearThompson":
+        Thompson().resolve(setting)
+        return self
 
     def start(self, setting: Setting, runs: int) -> Regression:
         members = setting.decision_set
@@ -84,7 +90,10 @@ class LinearThompson(Strategy[Regression]):
         normals = turn.draws.normal(max(1, state.recent.shape[1] - 1))
         drawn = state.fit.draw(self._deviation(state, reach, turn)[:, None] * normals)
         costs = drawn if self.diagonal else _times(drawn, setting.decision_set.span.basis.T)
-        return Proposal(turn.choices.argmin(costs + state.level[:, None]))
+        costs = costs + state.level[:, None]
+        if self.diagonal and not (setting.signed or setting.decision_set.signed_costs):
+            np.maximum(costs, 0.0, out=costs)
+        return Proposal(turn.choices.argmin(costs))
 
     def update(
         self, setting: Setting, state: Regression, proposal: Proposal, observation: Observation

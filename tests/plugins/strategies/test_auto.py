@@ -65,9 +65,12 @@ def test_an_oracle_for_non_negative_costs_is_enough(feedback):
     assert driver.actions(rows)[-100:, :, :3].mean() > 0.9
 
 
-def test_totals_alone_need_signed_costs():
-    with pytest.raises(UnsupportedError, match="negative costs"):
-        Driver("auto", OnlyAnOracle(), "bandit", limits=None)
+def test_it_is_enough_for_totals_too_unless_they_may_be_negative():
+    rows = np.random.default_rng(0).normal([1] * 3 + [2] * 5, 0.1, (400, 8))
+    driver = Driver("auto", OnlyAnOracle(), "bandit", limits=None, runs=4)
+    assert driver.actions(rows)[-100:, :, :3].mean() > 0.9
+    with pytest.raises(UnsupportedError, match="may be negative"):
+        Driver("auto", OnlyAnOracle(), "bandit", limits=(-1, 1))
 
 
 def regret(kind, members, feedback, rows, runs=4):
