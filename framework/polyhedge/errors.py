@@ -1,7 +1,11 @@
 """The errors a user can cause, and the wording they share."""
 
+import bisect
 import difflib
 from collections.abc import Iterable, Sequence
+
+_MOST_COMPARED = 4_000
+"""Among more names than this, only a wrong one's alphabetical neighbours are suggested."""
 
 
 class PolyhedgeError(Exception):
@@ -41,7 +45,9 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def suggestion(wrong: object, known: Iterable[object], most: int = 30) -> str:
     """A clause to end an error with: the nearest known name, or else the names there are."""
     names = {str(name).casefold(): str(name) for name in known}
-    near = difflib.get_close_matches(str(wrong).casefold(), names, n=1)
+    text, ordered = str(wrong).casefold(), sorted(names)
+    start = max(0, bisect.bisect(ordered, text) - _MOST_COMPARED // 2)
+    near = difflib.get_close_matches(text, ordered[start : start + _MOST_COMPARED], n=1)
     if near:
         return f"did you mean {names[near[0]]!r}?"
     return f"the choices are {listing(names.values(), most)}" if names else "there are none"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from polyhedge.errors import InputError, suggestion
 
@@ -18,6 +18,13 @@ def label_text(label: object) -> str:
     if isinstance(label, tuple | list):
         return f"({', '.join(label_text(part) for part in label)})"
     return str(label)
+
+
+def by_label(values: Any) -> Any:
+    """A pandas series as a dict, unless its index merely counts; anything else as it is."""
+    if hasattr(values, "iloc") and values.ndim == 1:
+        return values.to_dict() if list(values.index) != list(range(len(values))) else values
+    return values
 
 
 def _loose(text: str) -> str:

@@ -198,3 +198,11 @@ def test_written_text_is_no_formula(tmp_path):
     assert rows == [["'=a", "b"], ["'=1+1", "-1"], ["'-x", "2"]]
     with pytest.raises(InputError, match="cannot write"):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / "absent" / "t.csv")
+
+
+def test_files_joined_end_to_end_keep_no_mark_and_no_header_between_them():
+    joined = "a,b\n1,-\n".encode("utf-8-sig") + "a,b\n2,3\n".encode("utf-8-sig")
+    table = read_table(InputFile(Path("joined.csv"), joined), ["a", "b"])
+    assert table.numbers("a").tolist() == [1, 2]
+    with pytest.raises(InputError, match=r"line 2, column 'b'.*set missing = \['-'\]"):
+        table.numbers("b")

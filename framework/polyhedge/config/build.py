@@ -18,6 +18,7 @@ import numpy as np
 from polyhedge.catalogue import role_of
 from polyhedge.config.context import Context
 from polyhedge.errors import ConfigError, InputError, PolyhedgeError, suggestion
+from polyhedge.labels import by_label
 from polyhedge.parameters import Field, fields_of
 
 _SCALARS: dict[Any, tuple[tuple[type, ...], str]] = {
@@ -52,6 +53,8 @@ def build(annotation: Any, value: object, context: Context | None = None) -> Any
     if annotation is Any:
         return value
     if origin in (Union, UnionType):
+        if any(get_origin(option) in (dict, Mapping) for option in arguments):
+            value = by_label(value)
         fitting = [option for option in arguments if _fits(option, value)]
         if not fitting:
             raise _mismatch(annotation, value)
@@ -64,7 +67,10 @@ def build(annotation: Any, value: object, context: Context | None = None) -> Any
     if not _fits(annotation, value):
         raise _mismatch(annotation, value)
     if origin in _SCALARS:
-        plain = origin(value)
+        try:
+            plain = origin(value)
+        except OverflowError:
+            plain = math.inf
         if origin is float and not math.isfinite(plain):
             raise InputError(f"must be finite, not {plain}")
         return plain

@@ -10,6 +10,13 @@ from polyhedge.catalogue import Catalogue, default_catalogue
 from polyhedge.errors import InputError
 
 
+def as_path(value: object) -> Path:
+    """A file name given in Python, with `~` expanded."""
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"must be a file name, not {value!r:.80}")
+    return Path(os.path.expanduser(value))
+
+
 @attrs.frozen
 class Context:
     """The folder that relative paths start from, and the catalogue that names kinds."""
@@ -26,6 +33,6 @@ class Context:
         """`text` with `~` and `$VARIABLES` expanded, relative to the config's folder."""
         path = self.folder / os.path.expanduser(os.path.expandvars(text))
         for name in re.findall(r"\$\{?([A-Za-z_]\w*)", os.fspath(text)):
-            if name not in os.environ and not path.exists():
+            if name not in os.environ and not os.path.exists(path):
                 raise InputError(f"{text} uses the environment variable {name}, which is not set")
         return path.absolute()

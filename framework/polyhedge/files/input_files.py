@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import attrs
 
-from polyhedge.config.context import Context
+from polyhedge.config.context import Context, as_path
 from polyhedge.errors import InputError, suggestion
 
 MOST_BYTES = 2**31
@@ -30,12 +30,16 @@ class InputFile:
     @classmethod
     def from_config(cls, value: Any, context: Context) -> "InputFile":
         if isinstance(value, Mapping) and set(value) == {"name", "base64"}:
-            return cls(Path(value["name"]), base64.b64decode(value["base64"]))
+            try:
+                return cls(Path(value["name"]), base64.b64decode(value["base64"]))
+            except (TypeError, ValueError) as error:
+                raise InputError(f"the stored file is damaged: {error}") from None
         path = _path(value, context)
+        if not os.path.exists(path):
+            near = suggestion(path.name, glob.glob("*", root_dir=path.parent))
+            raise InputError(f"{path} does not exist" + (f"; {near}" if near.endswith("?") else ""))
         if not path.is_file():
-            cause = "is a folder" if path.is_dir() else "does not exist"
-            near = suggestion(path.name, (other.name for other in path.parent.glob("*")))
-            raise InputError(f"{path} {cause}" + (f"; {near}" if near.endswith("?") else ""))
+            raise InputError(f"{path} is a {'folder' if path.is_dir() else 'pipe or a device'}")
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of {MOST_BYTES >> 30} GiB")
         return cls(path)
@@ -78,13 +82,13 @@ class InputFiles:
 
 
 def _path(value: object, context: Context) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise InputError(f"must be a file name, not {value!r}")
-    return context.path(value)
+    return context.path(as_path(value))
 
 
 def _matches(name: object, context: Context) -> list[Any]:
-    if isinstance(name, Mapping) or _path(name, context).exists() or not glob.has_magic(str(name)):
+    if isinstance(name, Mapping) or os.path.exists(_path(name, context)):
+        return [name]
+    if not glob.has_magic(str(name)):
         return [name]
     literal = attrs.evolve(context, folder=Path(glob.escape(str(context.folder.absolute()))))
     found = glob.glob(str(_path(name, literal)), recursive=True)

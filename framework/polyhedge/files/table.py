@@ -161,5 +161,7 @@ class Table:
             text = str(array[cell].as_py())
             other = plain_number(text, "," if mark == "." else ".") and not plain_number(text, mark)
             cause = f"a number with the decimal mark {mark!r}" if other else "a finite number"
+            if not re.search(r"\d", text):
+                cause += f"; if it means no reading, set missing = [{text[:80]!r}]"
             raise InputError(f"{self.place(row, position)}: {text[:80]!r} is not {cause}")
         return values

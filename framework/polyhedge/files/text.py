@@ -49,7 +49,7 @@ def decode(content: bytes, file: InputFile) -> str:
         if content.startswith(start):
             raise InputError(f"{file.path} is {name}; unpack it, or save it as plain text or CSV")
     decoded = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
+    text = (decoded.unicode_markup or "").replace("\ufeff", "")  # joined files have several
     if text and decoded.contains_replacement_characters:
         raise InputError(
             f"{file.path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
