@@ -9,10 +9,13 @@ import click
 
 from polyhedge.cli.notices import compilation_notice, print_json
 from polyhedge.errors import InputError
+from polyhedge.files.numbers import find_mark, plain_number
 from polyhedge.labels import Label, label_text
 from polyhedge.live.learner import Learner
 from polyhedge.protocols.feedback import Reveals
 from polyhedge.report.text import columns, number
+
+_TABLE_ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".parquet", ".pq")
 
 _file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 _ticket = click.argument("ticket", type=int)
@@ -72,7 +75,8 @@ def ask(file: Path, unavailable: tuple[str, ...], as_json: bool) -> None:
     _say(as_json, facts, f"ticket {decision.ticket}", *map(label_text, decision.labels))
 
 
-@click.command(context_settings={"ignore_unknown_options": True})
+# Values may begin with a minus, and click would find the option -h inside "-north=3".
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @_file
 @_ticket
 @click.argument("values", nargs=-1, required=True)
@@ -92,20 +96,26 @@ def _feedback(values: tuple[str, ...], kind: Reveals) -> Any:
     if kind is Reveals.SIGNAL:
         return " ".join(values)
     if not any("=" in value for value in values):
-        numbers = [_number(value) for value in values]
+        numbers = [_number(value, values) for value in values]
         return numbers[0] if len(numbers) == 1 else numbers
-    readings: dict[str, float | None] = {}
+    readings: dict[str, str] = {}
     for value in values:
         label, equals, reading = value.rpartition("=")
         if not equals or label in readings:
             raise InputError(f"{value!r}: give each label once, as LABEL=LOSS")
-        readings[label] = _number(reading) if reading else None
-    return readings
+        readings[label] = reading
+    typed = readings.values()
+    return {label: _number(text, typed) if text else None for label, text in readings.items()}
 
 
-def _number(text: str) -> float:
+def _number(text: str, beside: Iterable[str]) -> float:
+    """`3.5` or `3,5`. `1,234` could be either, and so could `1.234` beside a decimal comma."""
+    mark, doubtful = find_mark([text])
+    if doubtful and ("," in text or find_mark(beside)[0] == ","):
+        point, comma = plain_number(text, "."), plain_number(text, ",")
+        raise InputError(f"{text!r} may be {point} or {comma}; use decimal points throughout")
     try:
-        return float(text)
+        return float(plain_number(text, mark or ".") or text)
     except ValueError:
         raise InputError(f"{text!r} is not a number; write it like 1234.5") from None
 
@@ -156,7 +166,11 @@ def log(file: Path, table: Path, overwrite: bool) -> None:
     from polyhedge.files.writing import write_table
 
     frame = Learner.load(file).log()
-    if table.exists() and (table.samefile(file) or not overwrite):
+    if table.exists() and table.samefile(file):
+        raise InputError(f"{table} is the learner itself; name a new file")
+    if not table.name.lower().endswith(_TABLE_ENDINGS):
+        raise InputError(f"{table} must end in one of {', '.join(_TABLE_ENDINGS)}")
+    if table.exists() and not overwrite:
         raise InputError(f"{table} exists already; name a new file, or add --overwrite")
     write_table(frame, table)
     click.echo(f"Wrote {len(frame):,} rows to {table}.")

@@ -1,7 +1,9 @@
 """Checking what the user tells, and turning it into an observation."""
 
+import math
 import numbers
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,14 +32,14 @@ class Answers:
         self._low, self._high = setup.limits or (-LARGEST_VALUE, LARGEST_VALUE)
         self.position = {label: index for index, label in enumerate(self._set.labels)}
 
-    def checked(self, told: Any, played: tuple[Label, ...]) -> Answer:
-        """`told` in standard form, or an `InputError`."""
+    def checked(self, told: Any, played: tuple[Label, ...]) -> Answer | None:
+        """`told` in standard form, or an `InputError`. None if the one reading due is left out."""
         if self._kind is Reveals.SIGNAL:
             self._setup.feedback.signal_index(self.member(played), told)
             return told if isinstance(told, str) else label_text(told)
         if self._kind is Reveals.BANDIT:
             if len(played) == 1 and isinstance(told, Mapping):
-                return sum(self._readings(told, played).values()) if told else self.number(told)
+                return next(iter(self._readings(told, played).values()), None)
             return self.number(told, parts=len(played))
         return self._readings(told, played)
 
@@ -51,10 +53,14 @@ class Answers:
         if type(value) is float and self._low * parts <= value <= self._high * parts:
             return value
         what = "the total" if label is None else f"the value for {label_text(label)}"
-        if not isinstance(value, numbers.Number | np.bool_) or isinstance(value, complex):
+        real = isinstance(value, numbers.Real | Decimal | np.bool_)
+        if not real or isinstance(value, np.timedelta64):
             raise InputError(f"{what} must be one number, not {value!r}")
-        reading: Any = value
-        if reading != reading or abs(reading) > LARGEST_VALUE:
+        try:
+            reading = float(value)
+        except (OverflowError, ValueError):
+            reading = math.nan
+        if not abs(reading) <= LARGEST_VALUE:
             raise InputError(
                 f"{what} must be finite and below {LARGEST_VALUE:g}, not {value}; "
                 "leave out a reading you do not have, or abandon the ticket"
@@ -67,7 +73,7 @@ class Answers:
                 f"{what} is {value}, outside the [{low:g}, {high:g}] that {origin}; start a "
                 "learner with a loss_range that covers it, or with `auto`, which needs none"
             )
-        return float(reading)
+        return reading
 
     def _readings(self, told: Any, played: tuple[Label, ...]) -> dict[Label, float]:
         due = self._set.labels if self._kind is Reveals.FULL else played

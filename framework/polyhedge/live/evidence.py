@@ -104,10 +104,13 @@ class Evidence:
         inverse = np.linalg.pinv(gram, rcond=1e-12, hermitian=True)
         means, projector = inverse @ moments, inverse @ gram
         best = played[int(np.argmin([self._sign * means[where].sum() for where in indices]))]
-        if self._set.has(Capability.SIGNED_COSTS):
-            candidate = self._set.minimize(self._sign * means)
-            if np.allclose(projector @ candidate, candidate, atol=1e-6):
-                best = self._set.member_labels(candidate)
+        costs = self._sign * means
+        # A fit may dip below zero by chance, which is no reason to take a set's slow oracle.
+        signed = self._set.signed_costs or any(self._sign * t < 0 for t in self._totals.values())
+        candidate = self._set.minimize(costs if signed else np.maximum(costs, 0.0))
+        covered = np.allclose(projector @ candidate, candidate, atol=1e-6)
+        if covered and costs @ candidate <= costs @ self._answers.member(best):
+            best = self._set.member_labels(candidate)
         identified = np.flatnonzero(projector.diagonal() > 1 - 1e-6).tolist()
         return best, self._estimates(identified, means, gram.diagonal())
 

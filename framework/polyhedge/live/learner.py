@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
+import numpy as np
 
 from polyhedge.arrays import Floats
 from polyhedge.catalogue import default_catalogue
 from polyhedge.config.build import build, gather
-from polyhedge.config.context import Context
+from polyhedge.config.context import Context, as_path
 from polyhedge.errors import InputError
-from polyhedge.labels import Label, label_text
+from polyhedge.labels import Label, by_label, label_text
 from polyhedge.live.answers import Answer
 from polyhedge.live.evidence import Evidence, Status
 from polyhedge.live.ledger import Entry, log_table
@@ -91,7 +92,9 @@ class Learner:
         self._uncounted: list[Entry] = []
         self._unsaved: dict[int, Entry] = {}
         self._revision: str | None = None
+        self._opened: Path | None = None
         if nominal is not None:
+            nominal = by_label(nominal)
             gather([("nominal", lambda: session.warm_start(members.vector(nominal)[None], True))])
         if history is not None:
             gather(
@@ -101,7 +104,7 @@ class Learner:
     def ask(self, unavailable: Iterable[object] | None = None) -> Decision:
         """The next decision, using none of the labels in `unavailable`."""
         if unavailable is not None:
-            several = isinstance(unavailable, Iterable) and not isinstance(unavailable, str)
+            several = np.iterable(unavailable) and not isinstance(unavailable, str)
             unavailable = list(unavailable) if several else [unavailable]
         with self._lock:
             entry = self._session.ask(unavailable or ())
@@ -164,14 +167,17 @@ class Learner:
         """Write the learner to one file, all or nothing.
 
         A learner file with rounds that this learner does not have is replaced only with
-        `overwrite`; any other file, never.
+        `overwrite`; any other file, never. Inside a `Learner.open` block this makes a copy.
         """
+        path = as_path(path)
+        if self._opened and os.path.exists(path) and path.samefile(self._opened):
+            raise InputError(f"{path} is saved when its `Learner.open` block ends; drop this save")
         setup = self._session.setup
         versions = {entry.package: entry.version for entry in default_catalogue().entries}
         about = {"config": setup.stored, "notes": self._notes, "versions": versions}
         about["labels"] = [label_text(label) for label in self.decision_set.labels]
         with self._lock:
-            with transaction(Path(path), "create") as store:
+            with transaction(path, "create") as store:
                 if self._revision is None or store.part("revision") != self._revision:
                     if not overwrite:
                         self._check_nothing_lost(store, path)
@@ -179,7 +185,8 @@ class Learner:
                     store.put("setup", about)
                     store.write(self._session.ledger.everything())
                 revision = self._write(store)
-            self._revision, self._unsaved = revision, {}
+            if self._opened is None:
+                self._revision, self._unsaved = revision, {}
 
     def _write(self, store: Store) -> str:
         revision = uuid.uuid4().hex
@@ -209,7 +216,7 @@ class Learner:
     @classmethod
     def load(cls, path: FilePath) -> "Learner":
         """A copy in memory of the learner in a file."""
-        with transaction(Path(path), "read") as store:
+        with transaction(as_path(path), "read") as store:
             learner = cls._read(store)
             learner._session.ledger.everything()
             learner._session.ledger.archive = None
@@ -223,8 +230,10 @@ class Learner:
         Other processes wait their turn. All is saved when the block ends, and nothing if it
         raises, so act on a decision after the block. The cost does not grow with the log.
         """
-        with transaction(Path(path), "write") as store:
+        path = as_path(path)
+        with transaction(path, "write") as store:
             learner = cls._read(store)
+            learner._opened = path.absolute()
             try:
                 yield learner
                 if learner._unsaved:

@@ -19,8 +19,8 @@ from polyhedge.live.overdue import Overdue
 from polyhedge.live.setup import Setup
 from polyhedge.live.snapshot import frozen, thawed
 from polyhedge.live.warm_start import feed
-from polyhedge.protocols.feedback import Reveals
-from polyhedge.protocols.strategy import Proposal
+from polyhedge.protocols.feedback import Observation, Reveals
+from polyhedge.protocols.strategy import Proposal, Scale
 from polyhedge.randomness import Draws
 from polyhedge.sets.base import DecisionSet
 from polyhedge.sets.capability import Capability
@@ -37,15 +37,14 @@ class Session:
         self.past = Past(*np.zeros((2, setup.decision_set.dimension)))
         self._player = Player(setup.plan, Draws(setup.seed, block=0), gaps=True)
         self._overdue = Overdue()
-        self._weighs = self._player.baseline is not None and (
-            setup.plan.setting.feedback is not Reveals.FULL
-        )
+        self._wait = 0
+        self._partial = setup.plan.setting.feedback not in (Reveals.FULL, Reveals.NOTHING)
 
     def ask(self, unavailable: Iterable[object]) -> Entry:
         members, player = self.setup.decision_set, self._player
         choices, closed = self._restricted(unavailable) if unavailable else (members, ())
-        if self._weighs and self.ledger.open:
-            self._overdue.catch_up(self.ledger, player.state, self._absent)
+        if self._partial and self.ledger.open:
+            self._overdue.catch_up(self.ledger, self._wait, player.state, self._absent)
         proposal = player.propose(choices, True, self._overdue.state)
         labels = members.member_labels(proposal.actions[0])
         entry = Entry(player.rounds, labels, closed, time.time(), proposal)
@@ -64,12 +63,12 @@ class Session:
         if self.setup.limits is None and not isinstance(answer, str):
             self._allow(observation.values)
         self._overdue.settled(entry.ticket)
-        plan = player.plan
-        if plan.setting.feedback is not Reveals.NOTHING:
+        self._wait = self.ledger.issued - entry.ticket
+        if player.plan.setting.feedback is not Reveals.NOTHING:
             prepared = player.prepared(observation, proposal.actions, self._whole(entry, answer))
-            plan.strategy.update(plan.setting, player.state, proposal, prepared)
+            self._update(player.state, proposal, prepared)
             if self._overdue.state is not None:
-                plan.strategy.update(plan.setting, self._overdue.state, proposal, prepared)
+                self._update(self._overdue.state, proposal, prepared)
         entry.status = "abandoned" if answer is None else "told"
         entry.answer, entry.proposal, entry.settled_at = answer, None, time.time()
         self.ledger.open.remove(entry.ticket)
@@ -102,13 +101,14 @@ class Session:
             "baseline": frozen(player.baseline),
             "overdue": frozen(self._overdue),
             "past": frozen(self.past),
-        }
+        } | ({"wait": self._wait} if self._wait else {})
 
     def restore(self, tree: dict[str, Any]) -> None:
         player = self._player
         player.rounds = self.ledger.issued = tree["rounds"]
         player.draws.position = tree["random"]
         self._set_signed(tree["signed"])
+        self._wait = tree.get("wait", 0)
         self._overdue = thawed(tree["overdue"], Overdue(player.state))
         player.state = thawed(tree["strategy"], player.state)
         player.baseline = thawed(tree["baseline"], player.baseline)
@@ -134,10 +134,15 @@ class Session:
         due = self.answers.position if model.reveals is Reveals.FULL else entry.labels
         return model.standard and len(answer) == len(due)
 
+    def _update(self, state: Any, proposal: Proposal, prepared: Observation) -> None:
+        """With neither a reading so far nor a range, a stand-in is zero, and so is left out."""
+        plan, baseline = self._player.plan, self._player.baseline
+        if plan.needs.scale is not Scale.RAW or baseline is None or baseline.counts.any():
+            plan.strategy.update(plan.setting, state, proposal, prepared)
+
     def _absent(self, state: Any, proposal: Proposal) -> None:
         nothing = self.answers.observation(None, proposal.actions)
-        plan, standing_in = self._player.plan, self._player.prepared(nothing, proposal.actions)
-        plan.strategy.update(plan.setting, state, proposal, standing_in)
+        self._update(state, proposal, self._player.prepared(nothing, proposal.actions))
 
     def _allow(self, losses: Floats) -> None:
         """With no range declared, losses count as non-negative until one is not."""

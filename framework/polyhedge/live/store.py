@@ -117,7 +117,7 @@ def transaction(path: Path, mode: Literal["read", "write", "create"]) -> Iterato
 
     Writers take turns. The rollback journal is used, not WAL, so that at rest there is one file.
     """
-    if mode != "create" and not path.is_file():
+    if mode != "create" and not os.path.isfile(path):
         raise InputError(f"there is no learner file {path}; `polyhedge start` makes one")
     address = f"{path.absolute().as_uri()}?mode={'rwc' if mode == 'create' else 'rw'}"
     try:

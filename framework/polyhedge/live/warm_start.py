@@ -13,6 +13,7 @@ from polyhedge.files.input_files import InputFiles
 from polyhedge.files.layout import Layout
 from polyhedge.game.absent import Baseline
 from polyhedge.game.player import Player
+from polyhedge.labels import by_label
 from polyhedge.parameters import Parameter, component
 from polyhedge.protocols.feedback import Observation, Reveals
 from polyhedge.sets.base import DecisionSet
@@ -27,22 +28,31 @@ class PastTable(Layout):
 
 def past_readings(decision_set: DecisionSet, history: Any, context: Context) -> Floats:
     """(rounds, d), NaN where missing, from files, a data frame, rows by label, or an array."""
-    if hasattr(history, "columns"):
+    if isinstance(history, list | tuple | np.ndarray) and np.iterable(history):
+        return _rows(decision_set, history)
+    table = dict(history) if isinstance(history, Mapping) else {"file": history}
+    if hasattr(table.get("file"), "columns"):
         from polyhedge.files.tables import frame_table
 
-        return Layout().read(decision_set, [frame_table(history, "the data frame")], partial=True)
-    if not isinstance(history, list | tuple | np.ndarray):
-        table = history if isinstance(history, Mapping) else {"file": history}
-        past: PastTable = build(PastTable, table, context)
-        return past.read(decision_set, past.file, partial=True)
+        frame = table.pop("file")
+        layout: Layout = build(Layout, table, context)
+        tables = [frame_table(frame, "the data frame", layout.decimal)]
+        return layout.read(decision_set, tables, partial=True)
+    past: PastTable = build(PastTable, table, context)
+    return past.read(decision_set, past.file, partial=True)
+
+
+def _rows(decision_set: DecisionSet, history: Any) -> Floats:
     rows = np.full((len(history), decision_set.dimension), np.nan)
-    for number, (row, given) in enumerate(zip(rows, history, strict=True), start=1):
+    for number, (row, given) in enumerate(zip(rows, map(by_label, history), strict=True), start=1):
         try:
             if isinstance(given, Mapping):
                 row[[decision_set.index[label] for label in given]] = list(given.values())
+            elif np.shape(given) != row.shape:
+                raise InputError(f"must have {len(row):,} values, in label order, or go by label")
             else:
-                row[:] = np.reshape(given, row.shape)
-        except (TypeError, ValueError) as error:
+                row[:] = np.ma.array(given, dtype=np.float64).filled(np.nan)
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"row {number}: {error}") from None
     return rows
 

@@ -31,7 +31,12 @@ def drive(learner, rounds, costs=SECONDS, **ask):
 
 @pytest.mark.parametrize(
     ("strategy", "feedback", "delay"),
-    [("thompson", "semi_bandit", 0), ("hedge", "full", 2), ("comband", "bandit", 3)],
+    [
+        ("thompson", "semi_bandit", 0),
+        ("auto", "semi_bandit", 10),
+        ("hedge", "full", 2),
+        ("comband", "bandit", 3),
+    ],
 )
 def test_it_decides_as_the_game_loop_does(strategy, feedback, delay):
     game = {"set": PAIRS, "feedback": feedback, "horizon": 60, "name": "", "delay": delay}
@@ -67,6 +72,8 @@ def test_late_answers_use_the_probabilities_of_their_own_decisions():
         (lambda d: {d[0]: 0.5, d[1]: float("nan")}, "finite"),
         (lambda d: {d[0]: 0.5, d[1]: 1.5}, r"outside the \[0, 1\]"),
         (lambda d: {d[0]: "0.5"}, "one number"),
+        (lambda d: {d[0]: np.timedelta64(1, "s")}, "one number"),
+        (lambda d: {d[0]: 10**400}, "finite"),
         (lambda d: {d[0]: 0.5, str(d[0]): 0.5}, "twice"),
         (lambda d: dict.fromkeys(range(4), 0.5), "not part of this decision"),
         (lambda d: {"nine": 0.5}, "unknown label"),
@@ -220,3 +227,89 @@ def test_threads_share_a_learner():
     for thread in threads:
         thread.join()
     assert (learner.status().rounds, learner.status().told) == (800, 800)
+
+
+@pytest.mark.parametrize("silent", [0, 1, 2])
+@pytest.mark.parametrize("strategy", ["auto", "greedy", "thompson"])
+def test_an_arm_whose_tickets_are_never_answered_is_not_played_for_ever(strategy, silent):
+    learner, best, plays = Learner(ARMS, strategy), (silent + 1) % 3, []
+    for _ in range(200):
+        decision = learner.ask()
+        plays += decision.labels
+        if plays[-1] != silent:
+            learner.tell(decision.ticket, 0.1 if plays[-1] == best else 0.9)
+    assert plays[-100:].count(best) > 60
+
+
+def test_a_long_steady_delay_makes_no_ticket_overdue(tmp_path):
+    learner = Learner(ARMS, "exp3", "bandit")
+    for ticket in range(1, 60):
+        learner.ask()
+        if ticket > 25:
+            learner.tell(ticket - 25, 0.5)
+    learner.save(tmp_path / "late.db")
+    learner = Learner.load(tmp_path / "late.db")
+    learner.ask()
+    assert learner._session._overdue.state is None
+
+
+@pytest.mark.parametrize("warm", [{}, {"nominal": [50, 60, 70, 80]}])
+def test_a_ticket_abandoned_before_any_total_is_not_a_total_of_zero(warm):
+    learner = Learner(PAIRS, "auto", "bandit", **warm)
+    before = learner._session.state()["strategy"]
+    learner.abandon(learner.ask().ticket)
+    assert learner._session.state()["strategy"] == before
+
+
+def test_the_one_reading_of_an_arm_may_be_left_out():
+    learner = Learner(ARMS, "exp3", "bandit")
+    learner.tell(1, {learner.ask().labels[0]: None})
+    learner.tell(learner.ask().ticket, np.float32(0.5))
+    assert (learner.status().abandoned, learner.status().told) == (1, 1)
+
+
+def test_pandas_objects_are_read_by_label():
+    costs = pd.Series({3: 1.0, 2: 2.0, 1: 3.0, 0: 4.0})
+    long = pd.DataFrame({"day": 1, "arm": costs.index, "cost": costs.to_numpy()})
+    table = {"file": long, "time": "day", "item": "arm", "value": "cost"}
+    for warm in ({"nominal": costs}, {"history": [costs]}, {"history": table}):
+        assert Learner(PAIRS, **warm).status().best_guess == (2, 3)
+    assert Learner(PAIRS, {"kind": "fixed", "costs": costs}).ask().labels == (2, 3)
+
+
+def test_a_masked_reading_of_the_past_is_missing():
+    history = np.ma.array([[0, 2, 3]], mask=[[True, False, False]])
+    assert list(Learner(ARMS, history=history).status().estimates) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Learner(ARMS, history=[[1, 2]]), "row 1: must have 3 values"),
+        (lambda: Learner(ARMS, history=[[1, 2, 10**400]]), "row 1"),
+        (lambda: Learner(ARMS, history=np.array(5)), "must be a file name"),
+        (lambda: Learner(ARMS, history="a" * 5000), "does not exist"),
+        (lambda: Learner(ARMS, history={"file": [{"name": 1, "base64": ""}]}), "damaged"),
+        (lambda: Learner(ARMS, loss_range=(0, 10**400)), r"loss_range\[1\]: must be finite"),
+        (lambda: Learner(ARMS).save(None), "must be a file name"),
+        (lambda: Learner.load("a" * 5000), "no learner file"),
+        (lambda: Learner({"kind": "experts", "count": 20000}).ask(["15000x"]), "mean '15000'"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("feedback", ["full", "semi_bandit", "bandit"])
+def test_a_large_road_network_needs_no_diagram(feedback):
+    city = nx.grid_2d_graph(17, 17).to_directed()
+    routes = polyhedge.decision_set("paths", graph=city, source=(0, 0), target=(16, 16))
+    learner = Learner(routes, "auto", feedback)
+    for _ in range(5):
+        decision = learner.ask(unavailable=[((0, 0), (0, 1))])
+        assert decision.labels[0] == ((0, 0), (1, 0))
+        each = dict.fromkeys(decision.labels, 2.0)
+        learner.tell(decision.ticket, sum(each.values()) if feedback == "bandit" else each)
+    assert learner.status().best_guess[-1][1] == (16, 16)
+    assert "_built" not in vars(routes)

@@ -209,3 +209,14 @@ def test_kills_lose_nothing_that_was_acknowledged(saved, tmp_path, kills):
         assert process.exitcode == -signal.SIGKILL
         Learner.load(saved)
     assert len(audit(saved, receipts)[0]) > kills
+
+
+def test_a_copy_saved_inside_a_block_takes_nothing_from_the_block(tmp_path):
+    path, copy = tmp_path / "learner.db", tmp_path / "copy.db"
+    Learner(ARMS).save(path)
+    with Learner.open(path) as learner:
+        learner.tell(learner.ask().ticket, 3.0)
+        learner.save(copy)
+        with pytest.raises(InputError, match="saved when"):
+            learner.save(path)
+    assert Learner.load(path).status().told == Learner.load(copy).status().told == 1
