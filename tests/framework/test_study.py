@@ -76,6 +76,17 @@ def test_a_fault_that_all_points_of_a_sweep_share_is_listed_once():
     assert [key for key, _ in caught.value.faults] == ["problem[0].set.count"]
 
 
+def test_a_name_may_hold_a_no_break_space_or_a_joined_emoji():
+    name = "10\u00a0km \U0001f469\u200d\U0001f52c"
+    assert name in str(polyhedge.compare(study((name, Jitter())), workers=0))
+
+
+def test_a_folder_that_is_no_path_is_refused():
+    for attempt in (lambda: polyhedge.compare(study(), 5), lambda: polyhedge.Results.load(5)):
+        with pytest.raises(polyhedge.InputError, match=r"5|int"):
+            attempt()
+
+
 def test_no_strategy_means_auto():
     assert [each.name for each in read_study(study()).strategies] == ["auto"]
 

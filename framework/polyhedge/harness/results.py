@@ -5,13 +5,13 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from polyhedge.config.context import as_path
 from polyhedge.errors import InputError, suggestion
 from polyhedge.harness.batch import CURVES
 from polyhedge.harness.store import check_format
@@ -40,7 +40,7 @@ class Results:
         """The results that `compare` wrote to `folder`."""
         import pandas as pd
 
-        folder = Path(folder).expanduser()
+        folder = as_path(folder)
         try:
             summary = json.loads((folder / "summary.json").read_bytes())
             check_format(summary["format"], folder)

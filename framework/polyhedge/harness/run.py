@@ -7,6 +7,7 @@ from pathlib import Path
 
 import attrs
 
+from polyhedge.config.context import as_path
 from polyhedge.errors import InputError
 from polyhedge.harness import versions
 from polyhedge.harness.fingerprint import Fingerprints
@@ -44,7 +45,7 @@ def compare(
     A pair that fails does not raise; see `Results.failures`.
     """
     _check_options(workers, scheduler)
-    folder = None if out is None else Path(out).expanduser()
+    folder = None if out is None else as_path(out)
     if folder is not None:
         check_folder(folder)
     shown, prints = Progress(progress), Fingerprints()

@@ -21,6 +21,7 @@ from polyhedge.parameters import Parameter, fields_of
 from polyhedge.protocols.feedback import Feedback
 from polyhedge.protocols.losses import LossSource
 from polyhedge.protocols.strategy import Strategy
+from polyhedge.report.text import printable
 from polyhedge.sets.base import DecisionSet
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -178,7 +179,7 @@ class _Reader:
 
     def _named(self, key: str, point: Point, default: str) -> str:
         base = point.table.get("name", default)
-        if not isinstance(base, str) or not base.strip() or not base.isprintable():
+        if not isinstance(base, str) or not base.strip() or printable(base) != base:
             self._faults[f"{key}.name", f"must be one line of text, not {base!r}"] = None
             return default
         name = point.name(base)

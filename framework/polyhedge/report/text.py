@@ -3,11 +3,15 @@
 import json
 import math
 import numbers
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 COMPILING = "Compiling kernels. This happens on first use only; they are cached afterwards."
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Controls, line breaks, overrides of the writing direction, and halves of a character."""
 
 
 def plain(value: Any) -> Any:
@@ -25,7 +29,7 @@ def plain(value: Any) -> Any:
 
 def printable(text: str) -> str:
     """`text` with line breaks and terminal controls written as escapes."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def number(value: float | None, digits: int = 4) -> str:
