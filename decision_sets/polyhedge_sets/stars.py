@@ -8,7 +8,7 @@ import numpy as np
 
 from polyhedge import Floats, GibbsLaw, Parameter, component
 from polyhedge.arrays import Ints, draw_indices, kernel
-from polyhedge_sets.sampling.laws import normalised
+from polyhedge.sets.enumerated import member_chances
 from polyhedge_sets.undirected import UndirectedSet, grouped, two_colourings
 
 
@@ -30,10 +30,13 @@ class _StarLaw(GibbsLaw):
     """A softmax over the stars, in which the stand-in for "no star" has probability 0."""
 
     def __init__(self, owners: Ints, stars: int, log_weights: Floats) -> None:
-        totals = _star_totals(owners, stars, log_weights)
-        totals[:, stars] = -np.inf
+        def totals(weights: Floats) -> Floats:
+            sums = _star_totals(owners, stars, weights)
+            sums[:, stars] = -np.inf
+            return sums
+
         self._owners = owners
-        self._chances, self._log_partition = normalised(totals)
+        self._chances, self._log_partition = member_chances(totals, log_weights)
 
     @property
     def uniforms_needed(self) -> int:

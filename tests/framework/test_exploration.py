@@ -137,7 +137,11 @@ def test_uniform_draws_are_uniform(kind):
 def test_grids_reach_the_known_optima(cells, uniform_lambda, best_lambda, listed):
     paths = grid(cells) if listed else WithLaw(grid(cells).member_matrix)
     uniform, rank = paths.exploration("uniform"), cells**2 + 1
-    assert paths.rank == rank
+    assert (paths.rank, paths.max_size) == (rank, 2 * cells)
+    assert (paths.dimension, grid(cells).count) == (
+        2 * cells * (cells + 1),
+        math.comb(2 * cells, cells),
+    )
     assert uniform.lambda_min == pytest.approx(uniform_lambda, rel=1e-10)
     assert uniform.max_leverage == pytest.approx(math.comb(2 * cells, cells), rel=1e-8)
     assert rank <= paths.exploration("g_optimal").max_leverage <= 1.02 * rank

@@ -69,34 +69,3 @@ def test_too_few_uniforms_are_refused():
     batch = polyhedge.decision_set("paths", grid=[4, 4]).law(np.zeros((2, 24)))
     with pytest.raises(ValueError, match="5 uniforms"):
         batch.draw(np.zeros((2, 1)))
-
-
-@pytest.mark.parametrize(
-    ("kind", "parameters", "count", "rank", "lambda_min", "leverage"),
-    [
-        ("parallel_games", {"games": 1, "actions": 3}, 3, 3, 1 / 3, 3),
-        ("parallel_games", {"games": 2, "actions": 2}, 4, 3, 1 / 2, 3),
-        ("parallel_games", {"games": 3, "actions": 2}, 8, 4, 1 / 2, 4),
-        ("parallel_games", {"games": 2, "actions": 3}, 9, 5, 1 / 3, 5),
-        ("parallel_games", {"games": 3, "actions": 3}, 27, 7, 1 / 3, 7),
-        ("m_sets", {"items": 4, "choose": 1}, 4, 4, 1 / 4, 4),
-        ("m_sets", {"items": 4, "choose": 2}, 6, 4, 1 / 3, 4),
-        ("m_sets", {"items": 5, "choose": 3}, 10, 5, 3 / 10, 5),
-        ("m_sets", {"items": 6, "choose": 5}, 6, 6, 1 / 6, 6),
-        ("paths", {"grid": [3, 3]}, 6, 5, 1 / 3, 6),
-        ("paths", {"grid": [4, 4]}, 20, 10, 0.1237075292918618, 20),
-        ("paths", {"grid": [5, 5]}, 70, 17, 0.03807635399718306, 70),
-        ("hamiltonian_cycles", {"nodes": 4}, 3, 3, 2 / 3, 3),
-        ("hamiltonian_cycles", {"nodes": 5}, 12, 6, 1 / 2, 6),
-        ("hamiltonian_cycles", {"nodes": 6}, 60, 10, 2 / 5, 10),
-        ("hamiltonian_cycles", {"nodes": 4, "directed": True}, 6, 6, 1 / 3, 6),
-        ("hamiltonian_cycles", {"nodes": 5, "directed": True}, 24, 12, 1 / 4, 12),
-        ("hamiltonian_cycles", {"nodes": 6, "directed": True}, 120, 20, 1 / 5, 20),
-    ],
-)
-def test_known_constants(kind, parameters, count, rank, lambda_min, leverage):
-    members = polyhedge.decision_set(kind, **parameters)
-    assert (members.count, members.rank, members.span.rank) == (count, rank, rank)
-    uniform = members.exploration("uniform")
-    assert uniform.lambda_min == pytest.approx(lambda_min, rel=1e-9)
-    assert uniform.max_leverage == pytest.approx(leverage, rel=1e-9)

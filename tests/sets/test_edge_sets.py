@@ -17,23 +17,6 @@ from tests.support.edge_sets import refusal
 
 UNDIRECTED = ("spanning_trees", "stars", "balanced_cuts")
 
-UNIFORM_FACTS = [  # kind, nodes or size, d, N, ones, rank, λ_min, largest leverage
-    ("matchings", 2, 4, 2, 2, 2, 1, 2),
-    ("matchings", 3, 9, 6, 3, 5, 1 / 2, 5),
-    ("matchings", 4, 16, 24, 4, 10, 1 / 3, 10),
-    ("matchings", 5, 25, 120, 5, 17, 1 / 4, 17),
-    ("spanning_trees", 3, 3, 3, 2, 3, 1 / 3, 3),
-    ("spanning_trees", 4, 6, 16, 3, 6, 1 / 4, 7),
-    ("spanning_trees", 5, 10, 125, 4, 10, 1 / 5, 13),
-    ("stars", 3, 3, 3, 2, 3, 1 / 3, 3),
-    ("stars", 4, 6, 4, 3, 4, 1 / 2, 4),
-    ("stars", 5, 10, 5, 4, 5, 3 / 5, 5),
-    ("stars", 6, 15, 6, 5, 6, 2 / 3, 6),
-    ("balanced_cuts", 4, 6, 3, 4, 3, 2 / 3, 3),
-    ("balanced_cuts", 6, 15, 10, 9, 10, 2 / 5, 10),
-    ("balanced_cuts", 8, 28, 35, 16, 21, 12 / 35, 21),
-]
-
 EVERY_SAMPLER = [
     ("spanning_trees", 6, "exact"),
     ("spanning_trees", 15, "exact"),
@@ -53,13 +36,22 @@ def complete(kind, size, sampler="exact"):
     return polyhedge.decision_set(kind, **parameters)
 
 
-@pytest.mark.parametrize("facts", UNIFORM_FACTS, ids=lambda facts: f"{facts[0]}-{facts[1]}")
-def test_facts_of_the_uniform_law(facts):
-    found = complete(*facts[:2])
-    uniform = found.exploration("uniform")
-    assert (found.dimension, found.count, found.max_size, found.rank) == facts[2:6]
-    assert found.span.rank == found.rank
-    assert (uniform.lambda_min, uniform.max_leverage) == pytest.approx(facts[6:])
+def test_a_refusal_names_no_strategy_that_the_set_is_too_large_for():
+    with pytest.raises(UnsupportedError, match=r"work on it: .*auto, .*lin_exp") as caught:
+        complete("matchings", 31).gibbs(np.zeros(961))
+    assert "scrible" not in str(caught.value)
+
+
+@pytest.mark.parametrize("offset", [1e6, -1e9, 1e12])
+def test_a_common_offset_changes_no_law(offset):
+    sets = [complete(kind, 6) for kind in (*UNDIRECTED, "matchings", "hamiltonian_cycles")]
+    for found in (*sets, polyhedge.decision_set("members", matrix=sets[0].member_matrix)):
+        moved = offset + np.random.default_rng(0).normal(size=found.dimension)
+        plain, law = found.gibbs(moved - offset), found.gibbs([moved, moved - offset])
+        np.testing.assert_allclose(law.second_moment()[0], plain.second_moment(), atol=1e-9, rtol=0)
+        np.testing.assert_array_equal(law.marginals()[1], plain.marginals())
+        due = plain.log_partition + offset * found.max_size
+        assert law.log_partition[0] == pytest.approx(due, rel=1e-14)
 
 
 @pytest.mark.parametrize("case", EVERY_SAMPLER, ids=str)

@@ -4,13 +4,14 @@ A split of the nodes is a bit mask. One node of each component is pinned to side
 so that different masks give different cuts. All pinned nodes act as one further node, the last.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from polyhedge import Floats, GibbsLaw
 from polyhedge.arrays import Ints, draw_indices, kernel
-from polyhedge_sets.sampling.laws import normalised
+from polyhedge.sets.enumerated import member_chances
 from polyhedge_sets.undirected import grouped
 
 _BLOCK_BITS = 12
@@ -178,7 +179,8 @@ class TableLaw(GibbsLaw):
 
     def __init__(self, splits: Splits, log_weights: Floats) -> None:
         self._splits = splits
-        self._chances, self._log_partition = normalised(_member_values(splits, log_weights))
+        totals = partial(_member_values, splits)
+        self._chances, self._log_partition = member_chances(totals, log_weights)
 
     @property
     def uniforms_needed(self) -> int:

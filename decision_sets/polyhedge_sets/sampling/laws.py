@@ -14,15 +14,6 @@ MOST_CELLS = 2**23
 LawMaker = Callable[[Floats], GibbsLaw]
 
 
-def normalised(energies: Floats) -> tuple[Floats, Floats]:
-    """Each row's softmax, written over `energies`, and its log partition function."""
-    highest = energies.max(axis=1, keepdims=True)
-    energies -= highest
-    total = np.exp(energies, out=energies).sum(axis=1, keepdims=True)
-    energies /= total
-    return energies, (highest + np.log(total))[:, 0]
-
-
 def within_memory(make: LawMaker, cells_per_run: int, log_weights: Floats) -> GibbsLaw:
     """`make(log_weights)`, or if that is too large, the same law taken a few runs at a time."""
     runs = max(1, MOST_CELLS // max(1, cells_per_run))

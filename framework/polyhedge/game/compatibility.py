@@ -64,6 +64,8 @@ def fit(strategy: Strategy[Any], raw: Setting) -> Plan:
     feedback = next((kind for kind in needs.feedback if _reaches(raw, kind)), None)
     if feedback is None:
         reasons.append(f"needs {' or '.join(needs.feedback)} feedback, not {raw.feedback}")
+    if reason := needs.too_wide(raw.decision_set):
+        reasons.append(reason)
     for capability in needs.capabilities:
         if (reason := raw.decision_set.lacks(capability)) is not None:
             reasons.append(f"needs {capability.phrase}, which the set lacks: {reason}")
@@ -73,6 +75,8 @@ def fit(strategy: Strategy[Any], raw: Setting) -> Plan:
         reasons.append(str(error))
     if reasons or feedback is None:
         raise UnsupportedError("; ".join(reasons))
+    if reason := raw.decision_set.why_unplayable:
+        raise UnsupportedError(reason)
     setting = attrs.evolve(setting, feedback=feedback)
     resolved = strategy.resolve(setting)
     notes = tuple(filter(None, [strategy.explain(setting)]))
@@ -117,7 +121,8 @@ def strategies_for_set(decision_set: DecisionSet) -> list[str]:
     return [
         name
         for name, strategy in default_strategies().items()
-        if Reveals.SIGNAL not in strategy.needs().feedback
+        if set(strategy.needs().feedback) != {Reveals.SIGNAL}
+        and not strategy.needs().too_wide(decision_set)
         and all(map(decision_set.has, strategy.needs().capabilities))
     ]
 

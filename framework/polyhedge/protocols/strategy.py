@@ -46,6 +46,15 @@ class Needs:
     """
     avoids_unavailable: bool = False
     """True if it picks from `Turn.choices` and stays sound when that is a restricted set."""
+    most_coordinates: int | None = None
+    """The largest d that it takes, if it has a limit of its own."""
+
+    def too_wide(self, decision_set: DecisionSet) -> str | None:
+        """Why the set is past `most_coordinates`, or None."""
+        most, dimension = self.most_coordinates, decision_set.dimension
+        if most is None or dimension <= most:
+            return None
+        return f"takes at most {most:,} coordinates, and the set has {dimension:,}"
 
     def __attrs_post_init__(self) -> None:
         for given, kind in ((self.feedback, Reveals), (self.capabilities, Capability)):

@@ -98,7 +98,7 @@ class DecisionSet(Component, ABC):
     def lacks(self, capability: Capability) -> str | None:
         """Why this instance does not have `capability`, or None if it does."""
         if (
-            capability in (Capability.SECOND_MOMENTS, Capability.EXPLORATION)
+            capability in (Capability.SECOND_MOMENTS, Capability.EXPLORATION, Capability.FACETS)
             and self.dimension > MOST_MATRIX_SIDE
         ):
             return f"it has {self.dimension:,} coordinates, past the limit of {MOST_MATRIX_SIDE:,}"
@@ -141,6 +141,11 @@ class DecisionSet(Component, ABC):
     def approximations(self) -> tuple[str, ...]:
         """A sentence for each thing the user asked to have approximated. Results repeat them."""
         return ()
+
+    @property
+    def why_unplayable(self) -> str | None:
+        """Why the oracle cannot be called round after round, and what would work; or None."""
+        return None
 
     def describe(self) -> dict[str, Any]:
         """Facts of its own for `polyhedge describe`, as JSON values."""

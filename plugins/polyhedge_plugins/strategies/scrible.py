@@ -103,13 +103,10 @@ class Scrible(Strategy[Centre]):
 
     def needs(self) -> Needs:
         capabilities = (Capability.FACETS, Capability.PROJECTION)
-        return Needs((Reveals.FULL, Reveals.BANDIT), capabilities, Scale.UNIT)
+        feedback = (Reveals.FULL, Reveals.BANDIT)
+        return Needs(feedback, capabilities, Scale.UNIT, most_coordinates=MOST_COORDINATES)
 
     def resolve(self, setting: Setting) -> Strategy[Any]:
-        if (dimension := setting.decision_set.dimension) > MOST_COORDINATES:
-            raise UnsupportedError(
-                f"takes at most {MOST_COORDINATES:,} coordinates, and the set has {dimension:,}"
-            )
         return self if setting.horizon or self.learning_rate else Doubling(inner=self)
 
     def _tuned(self, setting: Setting) -> tuple[float, int, int]:
