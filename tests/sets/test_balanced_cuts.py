@@ -8,6 +8,7 @@ from hypothesis import given, settings
 import polyhedge
 from polyhedge import Capability, UnsupportedError
 from polyhedge_sets.cuts import balanced_cuts
+from polyhedge_sets.solvers import cp_sat
 from tests.support.brute_force import (
     SPREADS,
     assert_law_matches,
@@ -105,8 +106,21 @@ def test_an_early_stop_reports_a_true_gap():
 
 def test_an_unproved_cut_is_refused_unless_asked_for(monkeypatch):
     monkeypatch.setattr(balanced_cuts, "_PROOF_EFFORT", 0.02)
+    monkeypatch.setattr(cp_sat, "TRIAL_EFFORT", 0.02)
     with pytest.raises(UnsupportedError, match="Set `effort`"):
         cuts(nodes=34).minimize(np.random.default_rng(3).random(561))
+
+
+def test_a_game_that_has_begun_waits_for_a_hard_proof(monkeypatch):
+    monkeypatch.setattr(balanced_cuts, "_PROOF_EFFORT", 1e-9)
+    ring = cuts(graph=nx.cycle_graph(34))
+    costs = np.random.default_rng(0).random(34) + 10
+    assert ring.why_unplayable is None
+    pairs = [
+        {edge, (edge[0] + 17, edge[1] + 17)} for edge in zip(range(16), range(1, 17), strict=True)
+    ]
+    least = min(sum(costs[ring.index[e]] for e in pair) for pair in [*pairs, {(16, 17), (0, 33)}])
+    assert ring.minimize(costs) @ costs == pytest.approx(least)
 
 
 @pytest.mark.parametrize(("nodes", "spread"), [(7, 1), (7, 1e5), (8, 1), (8, 1e5)])

@@ -11,8 +11,10 @@ from ortools.sat.python import cp_model
 from polyhedge import Capability, DecisionSet, InputError, UnsupportedError, decision_set
 from polyhedge.config.build import build
 from polyhedge.config.export import to_config
+from polyhedge_sets.constraints import listing
+from polyhedge_sets.solvers import cp_sat
 from tests.support.brute_force import assert_law_matches, levels
-from tests.support.games import played
+from tests.support.games import planned, played
 
 
 def rows(members):
@@ -106,6 +108,13 @@ def test_a_large_rota_has_the_rank_that_its_equalities_leave():
     assert (drawn.reshape(20, 6, 7).sum(axis=1) == 2).all()
 
 
+@pytest.fixture
+def short_listing(monkeypatch):
+    """Spares a large set the seconds that it takes to find that it cannot be listed."""
+    monkeypatch.setattr(listing, "MOST_SOLUTIONS", 10)
+
+
+@pytest.mark.usefixtures("short_listing")
 @pytest.mark.parametrize("effort", [1e-9, None])
 def test_the_recorded_regret_carries_the_oracles_gap(effort):
     losses = {"kind": "table", "values": -np.random.default_rng(2).random((3, 40))}
@@ -115,6 +124,37 @@ def test_the_recorded_regret_carries_the_oracles_gap(effort):
     regret, gap = record.regret[0, -1], record.oracle_gap[0]
     assert regret - 1e-9 <= true_regret <= regret + gap + 1e-9
     assert (gap > 0) == (regret < true_regret - 1e-9) == (effort is not None)
+
+
+@pytest.mark.usefixtures("short_listing")
+def test_the_gap_covers_the_pseudo_regret_too():
+    means = np.random.default_rng(2).random(40)
+    losses = {"kind": "bernoulli", "means": means / 1e6}  # no reward is ever drawn
+    problem = {"set": knapsack(effort=1e-9), "losses": losses, "rewards": True, "horizon": 1}
+    record = played("follow_the_leader", feedback="full", **problem)
+    due = -(record.play_counts[0] @ means + least_cost(-means)) / 1e6
+    assert record.pseudo_regret[0, -1] < due <= record.pseudo_regret[0, -1] + record.oracle_gap[0]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        knapsack(),
+        {"kind": "balanced_cuts", "nodes": 34},
+        {"kind": "hamiltonian_cycles", "nodes": 20},
+    ],
+    ids=lambda config: config["kind"],
+)
+@pytest.mark.usefixtures("short_listing")
+def test_a_set_too_hard_to_prove_is_refused_before_round_one(config, monkeypatch):
+    monkeypatch.setattr(cp_sat, "TRIAL_EFFORT", 1e-9)
+    problem = {"losses": "coin_flips", "feedback": "semi_bandit", "horizon": 5}
+    with pytest.raises(UnsupportedError, match=r"in factor 0, every round .* Set `effort`"):
+        planned("auto", set={"kind": "product", "factors": [config]}, **problem)
+    assert planned("auto", set=config | {"effort": 1}, **problem)[0].decision_set.approximations
+    if config["kind"] != "constraints":
+        waiting = planned("auto", set=config | {"oracle": "ortools"}, **problem)[0]
+        assert not waiting.decision_set.approximations
 
 
 def model_with_helpers():

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ortools.sat.python import cp_model
+from scipy.optimize import linear_sum_assignment
 
 from polyhedge import InputError
+from polyhedge_sets.solvers import cp_sat
 from polyhedge_sets.solvers.cp_sat import CpSatOracle, new_solver, solve
 from polyhedge_sets.solvers.scaling import integer_costs
 
@@ -58,6 +60,16 @@ def test_costs_of_very_different_sizes(seed, orders, signed):
     best = min(exact_cost(costs, other) for other in PERMUTATIONS)
     assert (member == PERMUTATIONS).all(axis=1).any()
     assert exact_cost(costs, member) - best <= 1e-14 * (np.abs(costs) @ member)
+
+
+def test_a_few_small_costs_among_many_need_no_second_search(monkeypatch):
+    searches = []
+    monkeypatch.setattr(cp_sat, "solve", lambda *given: searches.append(1) or solve(*given))
+    costs = np.random.default_rng(0).random((20, 20))
+    costs[[0, 1], [1, 0]] = 1e-7 / 3
+    (member,), (gap,) = assignments(20).certified_argmin(costs.reshape(1, -1))
+    assert member.reshape(20, 20)[linear_sum_assignment(costs)].all()
+    assert (len(searches), gap) == (1, 0)
 
 
 def test_a_used_oracle_survives_pickling():

@@ -49,6 +49,13 @@ class ModelSet(DecisionSet):
             return cheapest(self.member_matrix, costs), np.zeros(len(costs))
         return self._oracle.certified_argmin(costs)
 
+    @cached_property
+    def why_unplayable(self) -> str | None:
+        if self.effort is not None or self.has(Capability.ENUMERATION):
+            return None
+        # A cover is hard on positive costs, and a packing on negative ones.
+        return self._oracle.fails_trial(signs=(1, -1))
+
     def contains(self, vector: ArrayLike) -> bool:
         points = self._batch(vector, "vector")
         return bool(np.isin(points, (0, 1)).all()) and all(map(self._oracle.admits, points))

@@ -48,7 +48,7 @@ MOST_TABLE_NODES = 32
 MOST_NODES = 1_000
 MOST_EDGES = 20_000
 _PROOF_EFFORT = 30.0
-"""With no `effort` given, CP-SAT has this long to prove an optimum before the call is refused."""
+"""On a set that cannot be played, a call is refused if CP-SAT has no proof after this long."""
 _SIZE_EFFORT = 0.5
 
 
@@ -121,30 +121,41 @@ class BalancedCuts(UndirectedSet):
         return (*notes, f"the oracle stops at an effort of {self.effort:g}, and reports its gap")
 
     @property
-    def _uses_cp_sat(self) -> bool:
-        return self.oracle == "ortools" or self.effort is not None or self.order > MOST_TABLE_NODES
+    def _cp_sat_by_default(self) -> bool:
+        return self.oracle is None and self.effort is None and self.order > MOST_TABLE_NODES
 
     @cached_property
     def _solver(self) -> TableOracle | CpSatOracle:
-        if self._uses_cp_sat:
-            return bisection_oracle(self.network, self.effort or _PROOF_EFFORT)
+        if self.oracle == "ortools" or self.effort is not None or self.order > MOST_TABLE_NODES:
+            return bisection_oracle(self.network, self.effort)
         return TableOracle(self.order, self.network.tails, self.network.heads)
+
+    @cached_property
+    def _limited_solver(self) -> CpSatOracle:
+        return bisection_oracle(self.network, _PROOF_EFFORT)
+
+    @cached_property
+    def why_unplayable(self) -> str | None:
+        reason = self._limited_solver.fails_trial() if self._cp_sat_by_default else None
+        return reason and f'{reason}, or oracle = "ortools" to wait for every proof'
 
     def argmin(self, costs: Floats) -> Floats:
         return self.certified_argmin(costs)[0]
 
     def certified_argmin(self, costs: Floats) -> tuple[Floats, Floats]:
-        if self.effort is not None or not self._uses_cp_sat:
+        if not self._cp_sat_by_default:
             return self._solver.certified_argmin(costs)
         members = np.zeros(costs.shape)
         for run in range(len(costs)):
-            members[run : run + 1], (gap,) = self._solver.certified_argmin(costs[run, None])
-            if gap > 0:
+            members[run : run + 1], (gap,) = self._limited_solver.certified_argmin(costs[run, None])
+            if gap > 0 and self.why_unplayable:
                 raise UnsupportedError(
                     f"CP-SAT could not prove a cheapest cut of these {self.order:,} nodes within "
                     f"an effort of {_PROOF_EFFORT:g}; its best was within {gap:.3g}. Set `effort` "
                     "to search for longer, or to accept its best cut with the gap reported"
                 )
+            if gap > 0:  # a game may be under way, and must not end for one hard round
+                members[run : run + 1] = self._solver.certified_argmin(costs[run, None])[0]
         return members, np.zeros(len(costs))
 
     def contains(self, vector: ArrayLike) -> bool:

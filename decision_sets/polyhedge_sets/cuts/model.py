@@ -4,7 +4,7 @@ from polyhedge_sets.graphs import Graph
 from polyhedge_sets.solvers.cp_sat import CpSatOracle
 
 
-def bisection_oracle(graph: Graph, effort: float) -> CpSatOracle:
+def bisection_oracle(graph: Graph, effort: float | None) -> CpSatOracle:
     """Each node has a side, and each edge is the exclusive or of its ends' sides."""
     from ortools.sat.python import cp_model
 

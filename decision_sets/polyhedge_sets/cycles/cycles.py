@@ -161,6 +161,13 @@ class HamiltonianCycles(EdgeSet, DiagramSet):
             return super().certified_argmin(costs)
         return self._solver.certified_argmin(costs)
 
+    @cached_property
+    def why_unplayable(self) -> str | None:
+        if self._compiled or self.effort is not None or self.oracle == "ortools":
+            return None
+        reason = self._solver.fails_trial()
+        return reason and f'{reason}, or oracle = "ortools" to wait for every proof'
+
     def contains(self, vector: ArrayLike) -> bool:
         point, graph = self._batch(vector, "vector")[0], self.network
         if not np.isin(point, (0, 1)).all():

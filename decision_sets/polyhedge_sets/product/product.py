@@ -182,6 +182,13 @@ class Product(DecisionSet):
             for sentence in factor.approximations
         )
 
+    @property
+    def why_unplayable(self) -> str | None:
+        for name, factor in self._named:
+            if reason := factor.why_unplayable:
+                return f"in factor {name}, {reason}"
+        return None
+
     def describe(self) -> dict[str, Any]:
         return {
             f"{key} of factor {name}": fact

@@ -17,6 +17,9 @@ _OBJECTIVE_RANGE = 2**53
 _RESOLVED = 2.0**-30
 """A cost that rounding moved by less than this share of itself needs no second solve."""
 
+TRIAL_EFFORT = 3.0
+"""A set is played with no `effort` only if random costs are proved within this much."""
+
 
 def parsed_model(text: str) -> Any:
     """The CpModel written in protobuf's text format."""
@@ -104,6 +107,20 @@ class CpSatOracle:
         members, gaps = zip(*(answers[row.tobytes()] for row in costs), strict=True)
         return np.array(members), np.array(gaps)
 
+    def fails_trial(self, signs: Iterable[int] = (1,)) -> str | None:
+        """Why proofs cannot be had round after round, judged on fixed random costs of each sign."""
+        model = self._model.clone()
+        costs = np.random.default_rng(0).integers(1, 2**20, len(self._indices))
+        for sign in signs:
+            _set_objective(model, self._indices, sign * costs)
+            if solve(new_solver(TRIAL_EFFORT), model) != "OPTIMAL":
+                return (
+                    "every round needs a cheapest member, and on trial costs CP-SAT proved none "
+                    f"within an effort of {TRIAL_EFFORT:g}. Set `effort` on the set to accept the "
+                    "best that it finds, with the gap reported"
+                )
+        return None
+
     def admits(self, vector: Floats) -> bool:
         """Whether a 0/1 vector is a member, settled with no limit on the effort."""
         model = self._model.clone()
@@ -142,10 +159,23 @@ class CpSatOracle:
             room = _room(rest, member)
             if status == "FEASIBLE":
                 return member, max(0.0, value - solver.best_objective_bound) * carried + room
-            negligible = np.finfo(np.float64).eps * float(np.abs(costs) @ member)
-            if room <= negligible or (np.abs(rest) <= _RESOLVED * np.abs(costs)).all():
+            if _settled(costs, rest, member):
                 return member, 0.0
             excess = [_excess(model, indices, whole, value, math.floor(room / carried))]
+
+
+def _settled(costs: Floats, rest: Floats, member: Floats) -> bool:
+    """Whether the `rest` that rounding dropped is too little to search again for.
+
+    Among thousands of costs a few are always small enough to be blurred. They are weighed against
+    the member's median cost, since one huge cost must not make all the others negligible.
+    """
+    own = np.abs(costs[member > 0])
+    if _room(rest, member) <= np.finfo(np.float64).eps * own.sum():
+        return True
+    blurred = np.where(np.abs(rest) > _RESOLVED * np.abs(costs), rest, 0.0)
+    typical = np.sort(own)[(len(own) - 1) // 2] if len(own) else 0.0
+    return bool(_room(blurred, member) <= _RESOLVED * typical * len(own))
 
 
 def _room(costs: Floats, member: Floats) -> float:

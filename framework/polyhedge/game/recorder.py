@@ -24,7 +24,7 @@ class Record:
     pseudo_regret: Floats | None
     switches: Floats
     oracle_gap: Floats
-    """(runs,): how much larger the final regret may be, if the oracle stopped early."""
+    """(runs,): how much larger either final regret may be, if the oracle stopped early."""
     loss_totals: Floats
     """(runs, d): each coordinate's total loss."""
     play_counts: Floats
@@ -148,7 +148,7 @@ class Recorder:
             regret=np.column_stack(self._realised.regrets),
             pseudo_regret=np.column_stack(self._expected.regrets) if self._expected else None,
             switches=np.column_stack(self._switches),
-            oracle_gap=self._realised.gaps,
+            oracle_gap=np.maximum(self._realised.gaps, (self._expected or self._realised).gaps),
             loss_totals=np.broadcast_to(self._realised.totals, counts.shape).copy(),
             play_counts=counts,
             measures=measures,
