@@ -18,8 +18,8 @@ def kernel(function: Kernel) -> Kernel:
     """Compile `function` with numba on its first call, and cache the result on disk.
 
     numba does not notice an edit to a callee in another file, so kernels that call each other
-    share a module. Each new combination of dtypes and layouts compiles again: pass C-contiguous,
-    writable float64 and int64 arrays.
+    share a module where they can. Each new combination of dtypes and layouts compiles again: pass
+    C-contiguous, writable float64 and int64 arrays.
     """
     return _compiled(function, set())
 

@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 import polyhedge
 from polyhedge import Capability, PluginError, UnsupportedError
+from polyhedge.config.build import build
 from polyhedge.sets.hull import Entropy, Polynomial
 from tests.support import hulls
 from tests.support.brute_force import levels
@@ -228,6 +229,23 @@ def test_large_sets_are_refused_with_the_limit():
         hulls.SimplicesHull([10**6], [1]).facets()
     trees = polyhedge.decision_set("spanning_trees", nodes=60)
     assert "past the limit" in trees.lacks(Capability.PROJECTION)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"kind": "m_sets", "items": 3001, "choose": 2},
+        {"kind": "parallel_games", "games": 2, "actions": 1501},
+        {"kind": "paths", "grid": [40, 40]},
+        {"kind": "matchings", "size": 55},
+        {"kind": "product", "factors": [{"kind": "experts", "count": 1501}] * 2},
+    ],
+    ids=lambda config: config["kind"],
+)
+def test_facets_are_not_claimed_past_their_limit(config):
+    members = build(polyhedge.DecisionSet, config)
+    assert "past the limit of 3,000" in members.lacks(Capability.FACETS)
+    assert members.has(Capability.PROJECTION)
 
 
 @pytest.mark.parametrize("name", ["m_sets", "grid", "k5_trees", "ragged"])

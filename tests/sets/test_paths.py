@@ -221,3 +221,11 @@ def test_bad_parameters(parameters, message):
 def test_a_nan_cost_is_an_error():
     with pytest.raises(InputError, match=r"\(1, 2\) has nan"):
         polyhedge.decision_set("paths", **LINE).minimize([1, np.nan])
+
+
+def test_nodes_may_be_named_by_their_coordinates():
+    graph = nx.cycle_graph([(0.5, 1.25), 7.5, (2.0, 3.5), 7])
+    for source in ((0.5, 1.25), 7.5, 7):
+        routes = polyhedge.decision_set("paths", graph=graph, source=source, target=(2.0, 3.5))
+        assert routes.count == 2
+        assert routes.minimize(np.ones(4)).sum() == (2 if source == (0.5, 1.25) else 1)

@@ -85,7 +85,7 @@ class GroupSet(DiagramSet):
         if capability in (Capability.PROJECTION, Capability.FACETS):
             from polyhedge_sets.hulls.simplices import SimplicesHull
 
-            return SimplicesHull.why_not(self.dimension, len(self.sizes))
+            return SimplicesHull.why_not(self.dimension) or super().lacks(capability)
         return super().lacks(capability)
 
     @cached_property

@@ -59,7 +59,7 @@ class SimplicesHull(Hull):
         self.uniforms_needed = len(sizes)
 
     @staticmethod
-    def why_not(dimension: int, nodes: int = 0) -> str | None:
+    def why_not(dimension: int) -> str | None:
         """The size limit, as `DecisionSet.lacks` words it."""
         if dimension > MOST_COORDINATES:
             return f"it has {dimension:,} coordinates, past the limit of {MOST_COORDINATES:,}"

@@ -9,8 +9,7 @@ from polyhedge.arrays import Floats, Ints, kernel
 from polyhedge.sets.hull import Hull, Mixture, Potential, Projection
 from polyhedge.sets.hull.contract import require_converged
 from polyhedge_sets.hulls.tree_projection import project_trees
-from polyhedge_sets.trees.basis import Adjacency, cheapest_trees
-from polyhedge_sets.undirected import grouped
+from polyhedge_sets.trees.basis import Adjacency, adjacency, cheapest_trees
 
 MOST_EDGES = 500
 
@@ -103,14 +102,11 @@ class TreeHull(Hull):
 
     def __init__(self, decision_set: DecisionSet, tails: Ints, heads: Ints, nodes: int) -> None:
         tails, heads = np.array(tails, dtype=np.int64), np.array(heads, dtype=np.int64)
-        starts, slots = grouped(np.r_[tails, heads], nodes)
-        edges = np.tile(np.arange(len(tails)), 2)
-        arrays = tails, heads, starts, edges[slots], np.r_[heads, tails][slots]
-        self._graph = Adjacency(*(array.astype(np.uint32) for array in arrays))
+        self._graph = adjacency(tails, heads, nodes)
         self._ends, self._nodes = (tails, heads), nodes
 
     @staticmethod
-    def why_not(dimension: int, nodes: int) -> str | None:
+    def why_not(dimension: int) -> str | None:
         """The size limit, as `DecisionSet.lacks` words it."""
         if dimension > MOST_EDGES:
             return f"it has {dimension:,} edges, past the limit of {MOST_EDGES:,}"

@@ -137,12 +137,11 @@ class Matchings(EdgeSet):
         if capability is Capability.ENUMERATION and self.count is None:
             reason = self._lacks_law(Capability.GIBBS_MARGINALS) or "there are too many"
             return f"its members cannot be counted: {reason}"
-        if capability is Capability.FACETS and self.dimension > MOST_MATRIX_SIDE:
-            return f"it has {self.dimension:,} edges, past the limit of {MOST_MATRIX_SIDE:,}"
         if capability in (Capability.PROJECTION, Capability.FACETS):
             from polyhedge_sets.hulls.birkhoff import MatchingHull
 
-            return MatchingHull.why_not(self.dimension, sum(self._shape))
+            reason = MatchingHull.why_not(self.dimension, sum(self._shape))
+            return reason or super().lacks(capability)
         return super().lacks(capability)
 
     def _lacks_law(self, capability: Capability) -> str | None:

@@ -38,7 +38,7 @@ MOST_GRID_NODES = 250_000
 DEFAULT_PRIOR = 2.0
 _ROUNDING = 1e-9
 
-Node = int | str | tuple[int | str, ...]
+Node = int | float | str | tuple[int | float | str, ...]
 
 
 @component
@@ -117,7 +117,7 @@ class Paths(EdgeSet, DiagramSet):
 
     def _node(self, name: Node | None, corner: int) -> int:
         if name is not None:
-            return self.network.node_index(name)
+            return self.network.node_index(_whole(name))
         if self.grid is None:
             raise InputError("is required with `graph`")
         return corner
@@ -221,7 +221,8 @@ class Paths(EdgeSet, DiagramSet):
             from polyhedge_sets.hulls.flows import FlowHull
 
             if self._roads.order is not None:
-                return FlowHull.why_not(self.dimension, len(self._roads.order))
+                reason = FlowHull.why_not(self.dimension, len(self._roads.order))
+                return reason or super().lacks(capability)
             reason = why_not_enumerated(self, capability)
             return reason and f"the graph has cycles, and {reason}"
         return super().lacks(capability)
@@ -305,3 +306,10 @@ class Paths(EdgeSet, DiagramSet):
         if not self.why_no_law():
             facts |= {"diagram_nodes": self.diagram.nodes, "diagram_arcs": self.diagram.arcs}
         return facts
+
+
+def _whole(name: object) -> object:
+    """A graph names the node 2.0 as 2, in a pair of coordinates too."""
+    if isinstance(name, tuple):
+        return tuple(map(_whole, name))
+    return int(name) if isinstance(name, float) and name.is_integer() else name

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyhedge import Floats, GibbsLaw
-from polyhedge.arrays import kernel
+from polyhedge.arrays import Ints, kernel
+from polyhedge_sets.undirected import grouped
 
 Indices = NDArray[np.uint32]
 """Being unsigned spares the kernels a check for negative indices."""
@@ -35,6 +36,15 @@ class Adjacency(NamedTuple):
     starts: Indices
     edges: Indices
     neighbours: Indices
+
+
+def adjacency(tails: Ints, heads: Ints, nodes: int) -> Adjacency:
+    """Loops keep their coordinates, and are no node's edges."""
+    proper = np.flatnonzero(tails != heads)
+    starts, slots = grouped(np.r_[tails[proper], heads[proper]], nodes)
+    neighbours = np.r_[heads[proper], tails[proper]]
+    arrays = tails, heads, starts, np.tile(proper, 2)[slots], neighbours[slots]
+    return Adjacency(*(array.astype(np.uint32) for array in arrays))
 
 
 @kernel

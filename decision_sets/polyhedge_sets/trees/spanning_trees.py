@@ -13,10 +13,10 @@ from polyhedge.sets.capability import GIBBS
 from polyhedge_sets.branching import members_by_branching
 from polyhedge_sets.sampling.laws import SampledLaw, within_memory
 from polyhedge_sets.sampling.stream import SEED_UNIFORMS, seeded_streams
-from polyhedge_sets.trees.basis import Adjacency, BasisLaw, cheapest_trees
+from polyhedge_sets.trees.basis import Adjacency, BasisLaw, adjacency, cheapest_trees
 from polyhedge_sets.trees.counting import count_trees
 from polyhedge_sets.trees.walks import walk_trees
-from polyhedge_sets.undirected import UndirectedSet, grouped, node_names
+from polyhedge_sets.undirected import UndirectedSet, node_names
 
 if TYPE_CHECKING:
     from polyhedge.sets.hull import Hull
@@ -70,17 +70,12 @@ class SpanningTrees(UndirectedSet):
         if capability is Capability.PROJECTION:
             from polyhedge_sets.hulls.trees import TreeHull
 
-            return TreeHull.why_not(self.dimension, self.order)
+            return TreeHull.why_not(self.dimension)
         return super().lacks(capability)
 
     @cached_property
     def _adjacency(self) -> Adjacency:
-        tails, heads = self.network.tails, self.network.heads
-        proper = np.flatnonzero(tails != heads)
-        starts, slots = grouped(np.r_[tails[proper], heads[proper]], self.order)
-        neighbours = np.r_[heads[proper], tails[proper]]
-        arrays = tails, heads, starts, np.tile(proper, 2)[slots], neighbours[slots]
-        return Adjacency(*(array.astype(np.uint32) for array in arrays))
+        return adjacency(self.network.tails, self.network.heads, self.order)
 
     def argmin(self, costs: Floats) -> Floats:
         if self.oracle == "compiled":
