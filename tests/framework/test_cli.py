@@ -141,6 +141,16 @@ def test_describe_says_that_the_stars_of_a_sparse_graph_differ_in_size(tmp_path)
     assert "1 to 3: sizes differ" in polyhedge("describe", tmp_path / "study.toml").stdout
 
 
+def test_describe_marks_a_leverage_that_is_only_a_bound(tmp_path):
+    (tmp_path / "study.toml").write_text(
+        'horizon = 10\nstrategy = ["uniform"]\n[[problem]]\nfeedback = "full"\n'
+        'losses = "coin_flips"\nset = {kind = "m_sets", items = 22, choose = 11}'
+    )
+    lines = polyhedge("describe", tmp_path / "study.toml").stdout.splitlines()
+    marked = {line.split()[0]: "≤" in line for line in lines if " with " in line}
+    assert (marked["uniform"], marked["spanner"]) == (False, True)
+
+
 def test_describe_leaves_out_what_would_take_long_on_a_large_set(tmp_path, monkeypatch):
     monkeypatch.setattr(description, "_MOST_EXPLORED", 3)
     monkeypatch.setattr(description, "_MOST_DESIGNED", 3)

@@ -57,6 +57,8 @@ def _lines(problem: Mapping[str, Any]) -> Iterator[str]:
         for each in problem["explorations"]:
             name = each["name"] + " (default)" * (each["default"] and each["reason"] is None)
             figures = [number(each[key]) for key in ("lambda_min", "max_leverage", "bound")]
+            if each["report"] and not each["report"].get("leverage_is_exact", True):
+                figures[1] = f"≤ {figures[1]}"
             remark = each["reason"] or (f"with {each['bound_by']}." if each["bound_by"] else "")
             remark = " ".join([remark, (each["report"] or {}).get("note", "")]).strip()
             table.append((name, figures[0], figures[1], figures[2], remark))
