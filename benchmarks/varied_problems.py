@@ -85,7 +85,6 @@ _SIMULATED = [
     ("Bernoulli", {"kind": "bernoulli", "gap": 0.15}, ("8 arms", "grid", "trees")),
     ("Bernoulli, 200 rounds", {"kind": "bernoulli", "gap": 0.3}, ("matchings",)),
     ("hidden best", {"kind": "hidden_best"}, ("8 arms",)),
-    ("coin flips", {"kind": "coin_flips"}, ("grid",)),
     ("offset of 1000", offset, ("8 arms", "matchings", "40 of 400")),
     ("uneven noise", uneven_noise, ("8 arms", "3 of 12")),
     ("uneven costs", uneven_costs, ("roads", "trees")),
