@@ -2,11 +2,20 @@ import json
 from typing import Annotated, Literal
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polyhedge import ConfigError, InputError, InputFile, Parameter, PolyhedgeError, component
+from polyhedge import (
+    ConfigError,
+    InputError,
+    InputFile,
+    Parameter,
+    PolyhedgeError,
+    component,
+    decision_set,
+)
 from polyhedge.config.build import build
 from polyhedge.config.context import Context
 from polyhedge.config.export import to_config
@@ -114,3 +123,25 @@ def test_labels_are_found_as_people_write_them():
     assert [index[label] for label in spellings] == [0, 1, 2, 3, 3, 3, 4, 6]
     assert [index[label] for label in ("(-1,2)", "1-2")] == [7, 8]
     assert [index.find(label) for label in ("07", "-7", "(1,-2)")] == [None] * 3
+
+
+def test_a_series_of_costs_goes_by_label_if_its_index_holds_labels():
+    trees = decision_set("spanning_trees", nodes=3)
+    assert trees.minimize(pd.Series({(1, 2): 0, (0, 2): 1, (0, 1): 2})).tolist() == [0, 1, 1]
+    assert trees.minimize(pd.Series([0, 1, 2], index=[9, 4, 7])).tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda arms: arms.vector(np.ones((2, 2))), "one row"),
+        (lambda arms: arms.vector({0: 1, 1: 2, "1": 3}), "1 is given twice"),
+        (lambda arms: arms.minimize([10**400, 1]), "array of numbers"),
+        (lambda arms: arms.minimize(pd.Series({1: 0, 5: 1})), "unknown label '5'"),
+        (lambda arms: arms.gibbs([0, 0]).sample(0), "must be a generator"),
+        (lambda arms: arms.exploration(["uniform"]), "by its name"),
+    ],
+)
+def test_a_set_names_a_bad_argument(call, message):
+    with pytest.raises(InputError, match=message):
+        call(decision_set("experts", count=2))

@@ -16,7 +16,7 @@ from polyhedge.catalogue import default_catalogue
 from polyhedge.config.build import build, gather
 from polyhedge.config.context import Context, as_path
 from polyhedge.errors import InputError
-from polyhedge.labels import Label, by_label, label_text
+from polyhedge.labels import Label, label_text
 from polyhedge.live.answers import Answer
 from polyhedge.live.evidence import Evidence, Status
 from polyhedge.live.ledger import Entry, log_table
@@ -94,7 +94,6 @@ class Learner:
         self._revision: str | None = None
         self._opened: Path | None = None
         if nominal is not None:
-            nominal = by_label(nominal)
             gather([("nominal", lambda: session.warm_start(members.vector(nominal)[None], True))])
         if history is not None:
             gather(

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from polyhedge.arrays import Floats
 from polyhedge.errors import InputError, PluginError, UnsupportedError, listing
-from polyhedge.labels import Label, LabelIndex, label_text
+from polyhedge.labels import Label, LabelIndex, by_label, label_text
 from polyhedge.parameters import Component
 from polyhedge.sets.capability import GIBBS, Capability
 from polyhedge.sets.drawing import Drawing
@@ -220,6 +221,8 @@ class DecisionSet(Component, ABC):
         """μ: "uniform", "spanner", "e_optimal" or "g_optimal"; None gives the set's default."""
         from polyhedge.sets.exploration import build_exploration
 
+        if not isinstance(name, str | None):
+            raise InputError(f"an exploration is given by its name, not as {name!r:.80}")
         if name not in self._explorations:
             self.require(Capability.EXPLORATION)
             self._explorations[name] = build_exploration(self, name)
@@ -282,16 +285,25 @@ class DecisionSet(Component, ABC):
             return self.attribute(values)
         if isinstance(values, Mapping):
             given = {self.index[label]: value for label, value in values.items()}
+            if len(given) < len(values):
+                [(twice, _)] = Counter(self.index[label] for label in values).most_common(1)
+                raise InputError(f"{label_text(self.labels[twice])} is given twice")
             absent = [label_text(name) for i, name in enumerate(self.labels) if i not in given]
             if absent:
                 raise InputError(f"no value is given for {listing(absent)}")
             values = [given[index] for index in range(self.dimension)]
-        return self._batch(values, "values").reshape(self.dimension)
+        batch = self._batch(values, "values")
+        if len(batch) != 1:
+            raise InputError(f"values must be one row of numbers, not {len(batch)}")
+        return batch.reshape(self.dimension)
 
     def _batch(self, values: ArrayLike, name: str) -> Floats:
+        named = by_label(values)
+        if named is not values and any(self.index.find(label) is not None for label in named):
+            values = self.vector(named)
         try:
             batch = np.array(values, dtype=np.float64, order="C")
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{name} must be an array of numbers: {error}") from None
         if batch.ndim not in (1, 2) or batch.shape[-1] != self.dimension:
             raise InputError(

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from polyhedge.arrays import Floats
-from polyhedge.errors import UnsupportedError
+from polyhedge.errors import InputError, UnsupportedError
 from polyhedge.sets.capability import Capability
 
 
@@ -54,6 +54,8 @@ class Gibbs:
 
     def sample(self, rng: np.random.Generator) -> Any:
         """A 0/1 array shaped like θ."""
+        if not hasattr(rng, "random"):
+            raise InputError(f"rng must be a generator, as from default_rng(0), not {rng!r:.80}")
         rows = 1 if self.runs is None else self.runs
         return self._shaped(self.law.draw(rng.random((rows, self.law.uniforms_needed))))
 
