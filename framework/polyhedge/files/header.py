@@ -56,6 +56,8 @@ def find_start(
             if start.filled and _all_numeric(start.cells):
                 return next(above for above in starts if len(above.cells) >= len(start.cells))
             continue
+        if rivals > 1 and start.filled < len(names):  # spares reading each cell of a wide table
+            continue
         cells = {cell for cell in start.cells if cell and not (rivals and _numeric(cell))}
         score = sum(
             folded(cell) in names or bool(recognised and recognised(cell)) for cell in cells
