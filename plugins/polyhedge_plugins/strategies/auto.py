@@ -74,9 +74,9 @@ def _choice(setting: Setting) -> tuple[Strategy[Any], str]:
         )
     if setting.feedback is Reveals.BANDIT:
         needed = RobustLinearThompson().needs().capabilities
-        large = members.dimension > MOST_CORRELATED or not all(map(members.has, needed))
-        form = " in its diagonal form, for this large set," if large else ","
-        return RobustLinearThompson(diagonal=large), (
+        diagonal = members.dimension > MOST_CORRELATED or not all(map(members.has, needed))
+        form = ", in the diagonal form that suits any set," if diagonal else ","
+        return RobustLinearThompson(diagonal=diagonal), (
             f"auto chose robust_linear_thompson{form} because only totals are seen. It learns the "
             f"scale, follows changes and probes what looked bad, {_UNPROVED}"
         )
