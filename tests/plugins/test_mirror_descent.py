@@ -16,6 +16,7 @@ from polyhedge import (
     Draws,
     Feedback,
     Observation,
+    Round,
     Strategy,
     Turn,
     UnsupportedError,
@@ -57,7 +58,7 @@ def player_of(strategy, members, feedback, horizon=None, loss_range=(0.0, 1.0), 
 
 def reveal(player, proposal, losses):
     model = player.plan.setting.model
-    player.learn(proposal, model.reveal(proposal.actions, SimpleNamespace(losses=losses), None))
+    player.learn(proposal, model.reveal(proposal.actions, Round(np.atleast_2d(losses) * 1.0), None))
 
 
 def proposals(player, sequence):
