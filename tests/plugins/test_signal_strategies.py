@@ -201,18 +201,17 @@ def test_a_live_learner_takes_signals_by_label(strategy, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("feedback", "independent", "kind", "name"),
+    ("feedback", "kind", "name"),
     [
-        (APPLES, True, "easy", "cbp"),
-        (APPLES, False, "easy", FORECASTER),
-        (PRICING, False, "hard", FORECASTER),
-        (BLIND, True, "hopeless", BLOCKS),
-        (TRIVIAL, True, "trivial", FORECASTER),
-        (game("dynamic_pricing", prices=range(1, 31)), True, "easy", FORECASTER),
+        (APPLES, "easy", FORECASTER),
+        (PRICING, "hard", FORECASTER),
+        (BLIND, "hopeless", BLOCKS),
+        (TRIVIAL, "trivial", FORECASTER),
+        (game("dynamic_pricing", prices=range(1, 31)), "easy", FORECASTER),
     ],
 )
-def test_the_choice_follows_the_class(feedback, independent, kind, name):
-    strategy, reason = choose_strategy(build(Feedback, feedback), independent)
+def test_the_choice_follows_the_class(feedback, kind, name):
+    strategy, reason = choose_strategy(build(Feedback, feedback))
     assert type(strategy) is type(polyhedge.strategy(name))
     assert kind in reason
     assert name in reason

@@ -101,14 +101,15 @@ class Session:
             "baseline": frozen(player.baseline),
             "overdue": frozen(self._overdue),
             "past": frozen(self.past),
-        } | ({"wait": self._wait} if self._wait else {})
+            "wait": self._wait,
+        }
 
     def restore(self, tree: dict[str, Any]) -> None:
         player = self._player
         player.rounds = self.ledger.issued = tree["rounds"]
         player.draws.position = tree["random"]
         self._set_signed(tree["signed"])
-        self._wait = tree.get("wait", 0)
+        self._wait = tree["wait"]
         self._overdue = thawed(tree["overdue"], Overdue(player.state))
         player.state = thawed(tree["strategy"], player.state)
         player.baseline = thawed(tree["baseline"], player.baseline)

@@ -5,15 +5,15 @@ from typing import Any
 from polyhedge import Feedback, Strategy
 
 
-def choose_strategy(model: Feedback, independent: bool = False) -> tuple[Strategy[Any], str]:
+def choose_strategy(model: Feedback) -> tuple[Strategy[Any], str]:
     """The strategy for a `signal_matrix` model, and a sentence on why and what it guarantees.
 
-    `independent` promises that outcomes are drawn independently from one law. Only then is cbp
-    chosen: it loses far less on those, but an adversary can make it wrong in every round.
+    It is never cbp, which loses far less on independent outcomes but which an adversary can make
+    wrong in every round.
     """
     # These modules import this package.
     from polyhedge_plugins.feedback.signal_matrix import game_of
-    from polyhedge_plugins.strategies.cbp import MOST_ACTIONS, Cbp
+    from polyhedge_plugins.strategies.cbp import MOST_ACTIONS
     from polyhedge_plugins.strategies.lugosi_mannor_stoltz import LugosiMannorStoltz
     from polyhedge_plugins.strategies.piccolboni_schindelhauer import PiccolboniSchindelhauer
 
@@ -24,10 +24,6 @@ def choose_strategy(model: Feedback, independent: bool = False) -> tuple[Strateg
     if kind == "hopeless":
         strategy = LugosiMannorStoltz()
         promise = "lugosi_mannor_stoltz approaches the best loss that the signals can secure"
-    elif independent and cbp_fits:
-        strategy = Cbp()
-        order = "√n" if kind == "easy" else "n^(2/3)"
-        promise = f"cbp has regret of order {order}, up to logarithms, on independent outcomes"
     else:
         strategy = PiccolboniSchindelhauer()
         regret = "no regret" if kind == "trivial" else "regret of order n^(2/3)"
