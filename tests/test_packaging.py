@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 PLUGIN = "polyhedge-example-plugin"
-LEFT_OUT = ("PYTHON", "NUMBA_", "XDG_", "MPL", "POLYHEDGE_", "VIRTUAL_ENV")
+LEFT_OUT = ("PYTHON", "PYTEST_", "NUMBA_", "XDG_", "MPL", "POLYHEDGE_", "VIRTUAL_ENV")
 SMALL_STUDY = """
 horizon = 300
 runs = 2
