@@ -121,7 +121,8 @@ def transaction(path: Path, mode: Literal["read", "write", "create"]) -> Iterato
         raise InputError(f"there is no learner file {path}; `polyhedge start` makes one")
     address = f"{path.absolute().as_uri()}?mode={'rwc' if mode == 'create' else 'rw'}"
     try:
-        with closing(sqlite3.connect(address, WAIT_SECONDS, isolation_level=None, uri=True)) as sql:
+        sql = sqlite3.connect(address, timeout=WAIT_SECONDS, isolation_level=None, uri=True)
+        with closing(sql):
             sql.execute("PRAGMA synchronous = EXTRA")
             sql.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
             _admit(sql, path, mode == "create")
