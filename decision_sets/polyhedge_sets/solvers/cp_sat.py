@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import cached_property
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,24 @@ def solve(solver: Any, model: Any, callback: Any = None) -> str:
 
     The search has a thread of its own, so that this one can hear Ctrl-C and stop it.
     """
-    with ThreadPoolExecutor(1) as pool:
-        search = pool.submit(solver.solve, model, callback)
-        try:
-            while not search.done():
-                wait([search], timeout=0.1)
-        finally:
-            while not search.done():  # a stop is lost if the search has yet to begin
-                solver.stop_search()
-                wait([search], timeout=0.01)
+    search: Future[Any] = Future()  # made first, as Ctrl-C may come while the thread is starting
+
+    def run() -> None:
+        if search.set_running_or_notify_cancel():
+            try:
+                search.set_result(solver.solve(model, callback))
+            except BaseException as error:
+                search.set_exception(error)
+
+    try:
+        Thread(target=run).start()
+        while not search.done():
+            wait([search], timeout=0.1)
+    finally:
+        search.cancel()
+        while not search.done():  # a stop is lost if the solver has yet to begin
+            solver.stop_search()
+            wait([search], timeout=0.01)
     status: str = search.result().name
     if status == "MODEL_INVALID":
         raise InputError(f"CP-SAT rejects the model: {model.validate() or solver.solution_info()}")
