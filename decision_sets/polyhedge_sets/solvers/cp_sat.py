@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from concurrent.futures import Future, wait
 from functools import cached_property
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any
 
 import numpy as np
@@ -49,27 +48,33 @@ def new_solver(effort: float | None = None) -> Any:
 def solve(solver: Any, model: Any, callback: Any = None) -> str:
     """The status: OPTIMAL, FEASIBLE, INFEASIBLE or UNKNOWN.
 
-    The search has a thread of its own, so that this one can hear Ctrl-C and stop it.
+    The search has a thread of its own, so that this one can hear Ctrl-C and stop it. They share
+    only bare locks, since Ctrl-C inside a future's or an event's own code can leave it locked.
     """
-    search: Future[Any] = Future()  # made first, as Ctrl-C may come while the thread is starting
+    outcome: list[Any] = []
+    claimed, running = Lock(), Lock()
+    running.acquire()
 
-    def run() -> None:
-        if search.set_running_or_notify_cancel():
+    def search() -> None:
+        if claimed.acquire(blocking=False):
             try:
-                search.set_result(solver.solve(model, callback))
+                outcome.append(solver.solve(model, callback))
             except BaseException as error:
-                search.set_exception(error)
+                outcome.append(error)
+            running.release()
 
     try:
-        Thread(target=run).start()
-        while not search.done():
-            wait([search], timeout=0.1)
+        Thread(target=search, daemon=True).start()
+        while not outcome:
+            running.acquire(timeout=0.1)
     finally:
-        search.cancel()
-        while not search.done():  # a stop is lost if the solver has yet to begin
+        begun = not claimed.acquire(blocking=False)
+        while begun and not outcome:  # a stop is lost if the solver is not yet listening
             solver.stop_search()
-            wait([search], timeout=0.01)
-    status: str = search.result().name
+            running.acquire(timeout=0.01)
+    if isinstance(outcome[0], BaseException):
+        raise outcome[0]
+    status: str = outcome[0].name
     if status == "MODEL_INVALID":
         raise InputError(f"CP-SAT rejects the model: {model.validate() or solver.solution_info()}")
     return status
