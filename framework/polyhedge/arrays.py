@@ -47,6 +47,11 @@ def row_dots(left: Floats, right: Floats) -> Floats:
     return cast(Floats, np.vecdot(left, right))
 
 
+def row_products(rows: Floats, matrix: Floats) -> Floats:
+    """`rows @ matrix`, stacked so that a row's result ignores the other rows."""
+    return (rows[:, None, :] @ matrix)[:, 0, :]
+
+
 def ones(shape: int | tuple[int, ...]) -> Floats:
     """`np.ones` in half the time, for what is made every round."""
     array = np.empty(shape)

@@ -37,12 +37,17 @@ def check_rows(name: str, value: Any) -> None:
             _check_cell(f"{name}[{index}]", row)
             continue
         cells = [row] if cells is None else cells
-        if len(cells) != width:
-            state = "is missing" if len(cells) < width else "is extra"
-            cause = f"{state}: this row has {len(cells)} cells, and the first has {width}"
-            raise ConfigError([(f"{name}[{index}][{min(len(cells), width)}]", cause)])
+        check_width(f"{name}[{index}]", len(cells), width)
         for column, cell in enumerate(cells):
             _check_cell(f"{name}[{index}][{column}]", cell)
+
+
+def check_width(row: str, cells: int, width: int) -> None:
+    """Name the first missing or extra cell of a row that is not as wide as the first."""
+    if cells != width:
+        state = "is missing" if cells < width else "is extra"
+        cause = f"{state}: this row has {cells} cells, and the first has {width}"
+        raise ConfigError([(f"{row}[{min(cells, width)}]", cause)])
 
 
 def _refuse(name: str, value: Any) -> NoReturn:

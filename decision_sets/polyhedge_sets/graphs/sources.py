@@ -4,13 +4,14 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import attrs
 
 from polyhedge import InputError, InputFile, Parameter, component
 from polyhedge.config.build import build
 from polyhedge.config.context import Context
+from polyhedge.files.layout import DecimalMark
 from polyhedge.files.text import decode, is_parquet, read_content
 from polyhedge.parameters import Component
 from polyhedge_sets.graphs.draft import Draft
@@ -43,9 +44,7 @@ class GraphSource(Component):
         tuple[str, ...] | None,
         Parameter("For drawing: [x, y] of nodes, or the columns [tail x, tail y, head x, head y]."),
     ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Parameter("The decimal mark, where the file leaves it open.")
-    ] = None
+    decimal: DecimalMark = None
 
     def validate(self) -> None:
         if (self.file is None) == (self.edges is None):

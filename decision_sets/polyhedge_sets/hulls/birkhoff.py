@@ -9,8 +9,6 @@ from polyhedge.sets.hull.contract import require_square
 from polyhedge_sets.hulls.network import NetworkHull
 from polyhedge_sets.hulls.newton import network_of
 
-MOST_NODES = 1_000
-MOST_EDGES = 40_000
 _NOTHING = 1e-15
 
 
@@ -161,6 +159,9 @@ class MatchingHull(NetworkHull):
     A warm projection takes about four Laplacian solves, and a draw one augmenting path per edge.
     """
 
+    most_nodes = 1_000
+    most_edges = 40_000
+
     def __init__(
         self, decision_set: DecisionSet, rows: Ints, columns: Ints, shape: tuple[int, int]
     ) -> None:
@@ -173,16 +174,6 @@ class MatchingHull(NetworkHull):
         super().__init__(decision_set, used, network)
         self._shape = shape
         self._starts = np.searchsorted(tails, np.arange(shape[0] + 1))
-
-    @staticmethod
-    def why_not(dimension: int, nodes: int) -> str | None:
-        """The size limit, as `DecisionSet.lacks` words it."""
-        if nodes > MOST_NODES or dimension > MOST_EDGES:
-            return (
-                f"it has {nodes:,} nodes and {dimension:,} edges, past the limit of "
-                f"{MOST_NODES:,} nodes and {MOST_EDGES:,} edges"
-            )
-        return None
 
     def _level(self, duals: Floats, heights: Floats, top: float, cold: bool) -> None:
         tails, heads, rows = self._network.tails, self._network.heads, self._shape[0]

@@ -11,9 +11,6 @@ from polyhedge.sets.hull.contract import require_square
 from polyhedge_sets.hulls.network import NetworkHull
 from polyhedge_sets.hulls.newton import network_of
 
-MOST_NODES = 5_000
-MOST_EDGES = 100_000
-
 
 @kernel
 def _level(
@@ -106,6 +103,9 @@ class FlowHull(NetworkHull):
     A warm projection takes about four sparse Laplacian solves, and a draw is linear in the edges.
     """
 
+    most_nodes = 5_000
+    most_edges = 100_000
+
     def __init__(
         self, decision_set: DecisionSet, tails: Ints, heads: Ints, source: int, target: int
     ) -> None:
@@ -129,16 +129,6 @@ class FlowHull(NetworkHull):
         super().__init__(decision_set, used, network_of(tails, heads, supplies, len(order)))
         self._graph = np.searchsorted(tails, np.arange(len(order) + 1)), heads
         self.uniforms_needed = max(1, depths[-1])
-
-    @staticmethod
-    def why_not(dimension: int, nodes: int) -> str | None:
-        """The size limit, as `DecisionSet.lacks` words it."""
-        if nodes > MOST_NODES or dimension > MOST_EDGES:
-            return (
-                f"it has {nodes:,} nodes and {dimension:,} edges, past the limit of "
-                f"{MOST_NODES:,} nodes and {MOST_EDGES:,} edges"
-            )
-        return None
 
     def _level(self, duals: Floats, heights: Floats, top: float, cold: bool) -> None:
         _level(*self._graph, duals, heights, top, cold)

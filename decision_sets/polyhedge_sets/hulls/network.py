@@ -1,6 +1,7 @@
 """What the flow and Birkhoff polytopes share."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,10 +19,23 @@ _WARM_ITERATIONS = 60
 class NetworkHull(Hull):
     """The flows of `network`, whose arcs are the coordinates `used`. `warm` holds node heights."""
 
+    most_nodes: ClassVar[int]
+    most_edges: ClassVar[int]
+
     def __init__(self, decision_set: DecisionSet, used: Ints, network: Network) -> None:
         self._set = decision_set
         self._used = used
         self._network = network
+
+    @classmethod
+    def why_not(cls, dimension: int, nodes: int) -> str | None:
+        """The size limit, as `DecisionSet.lacks` words it."""
+        if nodes > cls.most_nodes or dimension > cls.most_edges:
+            return (
+                f"it has {nodes:,} nodes and {dimension:,} edges, past the limit of "
+                f"{cls.most_nodes:,} nodes and {cls.most_edges:,} edges"
+            )
+        return None
 
     @abstractmethod
     def _level(self, duals: Floats, heights: Floats, top: float, cold: bool) -> None:

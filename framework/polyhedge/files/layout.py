@@ -11,6 +11,14 @@ from polyhedge.sets.base import DecisionSet
 if TYPE_CHECKING:
     from polyhedge.files.table import Table
 
+DecimalMark = Annotated[
+    Literal[".", ","] | None, Parameter("The decimal mark, where the file leaves it open.")
+]
+DateOrder = Annotated[
+    Literal["day_first", "month_first", "year_first"] | None,
+    Parameter("How to read a date like 01/02/2024, where the file leaves it open."),
+]
+
 
 @component
 class Layout(Component):
@@ -35,13 +43,8 @@ class Layout(Component):
         Literal["first", "last", "mean"] | None,
         Parameter("What to keep of different readings for one label at one time."),
     ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Parameter("The decimal mark, where the file leaves it open.")
-    ] = None
-    dates: Annotated[
-        Literal["day_first", "month_first", "year_first"] | None,
-        Parameter("How to read a date like 01/02/2024, where the file leaves it open."),
-    ] = None
+    decimal: DecimalMark = None
+    dates: DateOrder = None
 
     def read(
         self, decision_set: DecisionSet, files: "Iterable[InputFile | Table]", **leniency: bool

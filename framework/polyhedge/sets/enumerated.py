@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from polyhedge.arrays import Floats, draw_indices
+from polyhedge.arrays import Floats, draw_indices, row_products
 from polyhedge.sets.gibbs import GibbsLaw
 
 _GRID = 2.0**14
@@ -14,8 +14,8 @@ _GRID = 2.0**14
 
 
 def member_totals(members: Floats, weights: Floats) -> Floats:
-    """weights·v for each run and member, (runs, N). The stacked product keeps runs apart."""
-    return (weights[:, None, :] @ members.T)[:, 0, :]
+    """weights·v for each run and member, (runs, N)."""
+    return row_products(weights, members.T)
 
 
 def cheapest(members: Floats, costs: Floats) -> Floats:
@@ -63,7 +63,7 @@ class EnumeratedLaw(GibbsLaw):
         return self._members[draw_indices(self.probabilities, uniforms)]
 
     def marginals(self) -> Floats:
-        return (self.probabilities[:, None, :] @ self._members)[:, 0, :]
+        return row_products(self.probabilities, self._members)
 
     def second_moment(self) -> Floats:
         return np.stack([(self._members.T * row) @ self._members for row in self.probabilities])

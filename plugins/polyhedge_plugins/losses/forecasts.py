@@ -22,6 +22,7 @@ from polyhedge import (
 from polyhedge.arrays import Ints
 from polyhedge.config.context import Context
 from polyhedge.errors import listing
+from polyhedge.files.layout import DateOrder, DecimalMark
 from polyhedge.labels import label_text
 from polyhedge_plugins.arrays import number_array
 from polyhedge_plugins.losses.table import Table as Replay
@@ -99,13 +100,8 @@ class Forecasts(LossSource):
     skip_incomplete: Annotated[
         bool, Parameter("Leave out the rounds with a missing value, which are otherwise an error.")
     ] = False
-    decimal: Annotated[
-        Literal[".", ","] | None, Parameter("The decimal mark, where the file leaves it open.")
-    ] = None
-    dates: Annotated[
-        Literal["day_first", "month_first", "year_first"] | None,
-        Parameter("How to read a date like 01/02/2024, where the file leaves it open."),
-    ] = None
+    decimal: DecimalMark = None
+    dates: DateOrder = None
 
     examples = ({"values": [[0.2, 0.7], [0.9, 0.4], [0.1, 0.6]], "outcomes": [0, 1, 1]},)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from polyhedge import ConfigError, InputError
 from polyhedge.config.build import build, gather
+from polyhedge_plugins.arrays import check_width
 from polyhedge_plugins.monitoring.game import MatrixGame
 
 MOST_SIDE = 200
@@ -101,10 +102,7 @@ def _cells(key: str, matrix: Any, read: Callable[[Any], Cell]) -> list[list[Cell
     width = len(rows[0])
     cells = []
     for index, row in enumerate(rows):
-        if len(row) != width:
-            state = "is missing" if len(row) < width else "is extra"
-            cause = f"{state}: this row has {len(row)} cells, and the first has {width}"
-            raise ConfigError([(f"{key}[{index}][{min(len(row), width)}]", cause)])
+        check_width(f"{key}[{index}]", len(row), width)
         cells.append(gather((f"{key}[{index}][{j}]", partial(read, c)) for j, c in enumerate(row)))
     return cells
 

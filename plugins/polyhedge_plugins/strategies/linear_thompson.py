@@ -20,9 +20,10 @@ from polyhedge import (
     Turn,
     component,
 )
-from polyhedge.arrays import row_dots
+from polyhedge.arrays import row_dots, row_products
 from polyhedge_plugins.strategies.parts.regression import DiagonalRidge, Ridge
-from polyhedge_plugins.strategies.thompson import Spread, Thompson
+from polyhedge_plugins.strategies.parts.statistics import check_costs
+from polyhedge_plugins.strategies.thompson import Spread
 
 _RECENT = 0.2
 """The weight of the last round in the moving averages."""
@@ -73,7 +74,7 @@ class LinearThompson(Strategy[Regression]):
         return Needs((Reveals.BANDIT,), capabilities, Scale.RAW, avoids_unavailable=True)
 
     def resolve(self, setting: Setting) -> "LinearThompson":
-        Thompson().resolve(setting)
+        check_costs(setting)
         return self
 
     def start(self, setting: Setting, runs: int) -> Regression:
@@ -89,7 +90,7 @@ class LinearThompson(Strategy[Regression]):
         reach = np.where(reach > 0, reach, np.where(state.level != 0, np.abs(state.level), 1.0))
         normals = turn.draws.normal(max(1, state.recent.shape[1] - 1))
         drawn = state.fit.draw(self._deviation(state, reach, turn)[:, None] * normals)
-        costs = drawn if self.diagonal else _times(drawn, setting.decision_set.span.basis.T)
+        costs = drawn if self.diagonal else row_products(drawn, setting.decision_set.span.basis.T)
         costs = costs + state.level[:, None]
         if self.diagonal and not (setting.signed or setting.decision_set.signed_costs):
             np.maximum(costs, 0.0, out=costs)
@@ -113,7 +114,7 @@ class LinearThompson(Strategy[Regression]):
         state.weight += targets.shape[1]
 
     def _features(self, setting: Setting, rows: Floats) -> Floats:
-        return rows if self.diagonal else _times(rows, setting.decision_set.span.basis)
+        return rows if self.diagonal else row_products(rows, setting.decision_set.span.basis)
 
     def _deviation(self, state: Regression, reach: Floats, turn: Turn) -> Floats:
         return self.spread * np.sqrt((state.residual + reach**2) / (state.weight + 1))
@@ -152,11 +153,6 @@ class RobustLinearThompson(LinearThompson):
         state.recent += share * changes
         changes *= np.sqrt(1 - share)
         super()._add(state, changes[:, :-1].copy(), changes[:, -1].copy())
-
-
-def _times(rows: Floats, matrix: Floats) -> Floats:
-    """rows @ matrix, stacked so that no run's result depends on the others."""
-    return (rows[:, None, :] @ matrix)[:, 0, :]
 
 
 def _count(state: Regression, totals: Floats, sizes: Floats) -> None:

@@ -10,6 +10,7 @@ from polyhedge_plugins.strategies.parts.statistics import (
     Discount,
     Nominal,
     Statistics,
+    check_costs,
     nominal_readings,
 )
 from polyhedge_plugins.strategies.parts.trials import Trials
@@ -48,7 +49,7 @@ class RobustThompson(Strategy[Beliefs]):
         return Thompson().needs()
 
     def resolve(self, setting: Setting) -> "RobustThompson":
-        Thompson(nominal=self.nominal).resolve(setting)
+        check_costs(setting, self.nominal)
         return self
 
     def start(self, setting: Setting, runs: int) -> Beliefs:

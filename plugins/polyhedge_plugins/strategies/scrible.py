@@ -22,7 +22,7 @@ from polyhedge import (
     UnsupportedError,
     component,
 )
-from polyhedge.arrays import kernel, row_dots
+from polyhedge.arrays import kernel, row_dots, row_products
 from polyhedge.sets.hull import Facets
 from polyhedge_plugins.strategies.parts.doubling import Doubling
 from polyhedge_plugins.strategies.parts.rates import LearningRate
@@ -41,11 +41,6 @@ class Centre:
     hessian: Floats
     """The barrier's at z, (runs, k, k)."""
     rate: float
-
-
-def _times(rows: Floats, matrix: Floats) -> Floats:
-    """rows @ matrix as a stacked product, which keeps the runs apart."""
-    return (rows[:, None, :] @ matrix)[:, 0, :]
 
 
 @kernel
@@ -128,14 +123,14 @@ class Scrible(Strategy[Centre]):
     def propose(self, setting: Setting, state: Centre, turn: Turn) -> Proposal:
         facets, hull = setting.decision_set.facets, setting.decision_set.hull
         runs, rank = state.position.shape
-        centres = facets.origin + _times(state.position, facets.basis.T)
+        centres = facets.origin + row_products(state.position, facets.basis.T)
         points, memo = centres, {"directions": np.zeros((runs, rank))}
         if setting.feedback is Reveals.BANDIT and rank:
             values, vectors = np.linalg.eigh(state.hessian)
             axis, side = np.divmod((turn.draws.uniform(1)[:, 0] * 2 * rank).astype(np.int64), 2)
             roots = np.sqrt(values[np.arange(runs), axis, None])
             axes = vectors[np.arange(runs), :, axis] * (2 * side[:, None] - 1)
-            points = centres + _times(axes / roots, facets.basis.T)
+            points = centres + row_products(axes / roots, facets.basis.T)
             memo["directions"] = rank * roots * axes
         uniforms = turn.draws.uniform(hull.uniforms_needed)
         return Proposal(hull.draw(np.clip(points, 0, 1), uniforms)[0], centres, memo)
@@ -145,7 +140,7 @@ class Scrible(Strategy[Centre]):
     ) -> None:
         facets = setting.decision_set.facets
         if setting.feedback is Reveals.FULL:
-            state.totals += _times(observation.values, facets.basis)
+            state.totals += row_products(observation.values, facets.basis)
         else:
             state.totals += observation.values[:, None] * proposal.memo["directions"]
         _recentre(facets, state)

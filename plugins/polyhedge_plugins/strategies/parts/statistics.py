@@ -128,6 +128,15 @@ def _stand_in(counts: Floats, means: Floats, read: Floats) -> None:
                 means[at] = total / known if size > 0 else counts[at]
 
 
+def check_costs(setting: Setting, nominal: PerCoordinate | None = None) -> None:
+    """Raise unless `nominal` fits the set, and its oracle takes the signs that losses may have."""
+    members = setting.decision_set
+    if nominal is not None:
+        members.vector(nominal)
+    if setting.signed and (reason := members.lacks(Capability.SIGNED_COSTS)):
+        raise UnsupportedError(f"the losses may be negative, and {reason}")
+
+
 def nominal_readings(setting: Setting, nominal: PerCoordinate, runs: int) -> Observation:
     costs = np.tile(setting.scaled(setting.decision_set.vector(nominal)), (runs, 1))
     return Observation(costs, np.ones(costs.shape))
@@ -148,11 +157,7 @@ class StatisticalStrategy(Strategy[Statistics]):
         return Needs(feedback, scale=Scale.RAW, skips_absent=True, avoids_unavailable=True)
 
     def resolve(self, setting: Setting) -> "StatisticalStrategy":
-        members = setting.decision_set
-        if self.nominal is not None:
-            members.vector(self.nominal)
-        if setting.signed and (reason := members.lacks(Capability.SIGNED_COSTS)):
-            raise UnsupportedError(f"the losses may be negative, and {reason}")
+        check_costs(setting, self.nominal)
         return self
 
     def start(self, setting: Setting, runs: int) -> Statistics:
